@@ -1,0 +1,81 @@
+import type { JobFields } from '../domain/job-request.js';
+import type { Limits } from '../domain/limits.js';
+import type { JsonObject } from '../domain/messages.js';
+import type { PeriodBudget } from '../domain/pool.js';
+
+export interface RateLimits {
+  requests_per_minute?: number;
+  tokens_per_minute?: number;
+  max_concurrent?: number;
+}
+
+export interface ProviderConfig extends RateLimits {
+  base_url: string;
+  api_key?: string;
+  api: 'chat' | 'responses';
+  output_cap_field: 'max_tokens' | 'max_completion_tokens';
+  input_margin_tokens: number;
+  timeout_seconds: number;
+  /** How long the provider may fail every call before batches pause. */
+  outage_seconds: number;
+}
+
+export interface ModelConfig {
+  input_usd_per_mtok?: number;
+  cached_input_usd_per_mtok?: number;
+  cache_write_usd_per_mtok?: number;
+  output_usd_per_mtok?: number;
+  max_output_tokens?: number;
+}
+
+interface ToolSettings extends Omit<RateLimits, 'tokens_per_minute'> {
+  description?: string;
+  idempotent?: boolean;
+  approval: boolean;
+  usd_per_call: number;
+  timeout_seconds: number;
+  max_result_bytes: number;
+}
+
+export type McpServer =
+  | { command: string; args: string[]; env: Record<string, string>; cwd: string }
+  | { url: string; headers: Record<string, string> };
+
+export type ToolConfig = ToolSettings &
+  (
+    | { http: string; headers: Record<string, string>; parameters?: JsonObject }
+    | { module: string; parameters?: JsonObject }
+    | { mcp: McpServer; only?: string[] }
+    | { agent: string; limits?: Limits }
+  );
+
+export interface KeyConfig {
+  name: string;
+  key: string;
+  role: 'user' | 'admin' | 'metrics';
+  budget?: PeriodBudget;
+}
+
+/** The environment and stipend.yaml, parsed once. Names that come from requests are looked up in maps. */
+export interface Config {
+  host: string;
+  port: number;
+  workerPort: number | undefined;
+  concurrency: number;
+  redisUrl: string | undefined;
+  dataDir: string;
+  /** The providers that are switched on. */
+  providers: Map<string, ProviderConfig>;
+  /** By `provider:model`. */
+  models: Map<string, ModelConfig>;
+  tools: Map<string, ToolConfig>;
+  agents: Map<string, JobFields>;
+  defaults: JobFields;
+  ceilings: Limits;
+  budget: PeriodBudget | undefined;
+  keys: KeyConfig[];
+  webhooks: { secret: string | undefined; allow_hosts: string[] };
+  retention_days: number;
+  /** Every value that must not reach a log, Redis or a reply. */
+  secrets: string[];
+}

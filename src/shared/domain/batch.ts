@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import { amountSchema, timeSchema, usageSchema } from './job.js';
+import { budgetSchema, jobFieldsSchema, webhookUrlSchema } from './job-request.js';
+import { limitsSchema, positiveIntegerSchema } from './limits.js';
+import { type JsonObject, jsonObjectSchema } from './messages.js';
+import { BATCH_STATUSES, JOB_STATUSES, STOP_REASONS } from './status.js';
+
+export const batchOptionsSchema = z
+  .strictObject({
+    defaults: jobFieldsSchema,
+    overrides: jobFieldsSchema,
+    template: z.string().min(1),
+    budget: budgetSchema,
+    first: positiveIntegerSchema,
+    metadata: jsonObjectSchema,
+    webhook_url: webhookUrlSchema,
+  })
+  .partial();
+export type BatchOptions = z.infer<typeof batchOptionsSchema>;
+
+/** One row of a batch's input. `fields` are job fields that nobody has checked yet. */
+export type Row = { line: number; fields: JsonObject; input: JsonObject | null } | { line: number; problem: string };
+
+const stopReasonsSchema = z.array(z.enum(STOP_REASONS));
+
+export const continueBatchSchema = z
+  .strictObject({
+    budget: budgetSchema,
+    stop_reasons: stopReasonsSchema,
+    limits: limitsSchema.nullable(),
+    job_budget: budgetSchema,
+  })
+  .partial();
+export type ContinueBatch = z.infer<typeof continueBatchSchema>;
+
+export const retryBatchSchema = z
+  .strictObject({ stop_reasons: stopReasonsSchema, custom_ids: z.array(z.string()), overrides: jobFieldsSchema })
+  .partial();
+export type RetryBatch = z.infer<typeof retryBatchSchema>;
+
+/** What is in force for a batch's first row, for a person to check before the money is spent. */
+const inForceSchema = z.object({ model: z.string(), limits: limitsSchema, job_budget: budgetSchema.nullable() });
+
+export const dryRunSchema = z.object({
+  total: z.int(),
+  worst_case_usd: z.number().nullable().describe('Null where nothing bounds it.'),
+  priced_rows: z.int().describe('Rows whose model is not known to be free.'),
+  first_row: inForceSchema,
+});
+export type DryRun = z.infer<typeof dryRunSchema>;
+
+const countsSchema = z.record(z.enum(JOB_STATUSES), z.int());
+export type Counts = z.infer<typeof countsSchema>;
+
+export const batchSchema = z.object({
+  id: z.string(),
+  key: z.string().nullable().describe('The name of the key that submitted it.'),
+  status: z.enum(BATCH_STATUSES),
+  detail: z.string().nullable(),
+  total: z.int(),
+  counts: countsSchema,
+  stop_reasons: z.partialRecord(z.enum(STOP_REASONS), z.int()),
+  budget: budgetSchema.nullable(),
+  spent: amountSchema,
+  held: amountSchema,
+  usage: usageSchema,
+  forecast_usd: z.number().nullable().describe('What the whole batch will cost at the mean of its ended jobs.'),
+  metadata: jsonObjectSchema,
+  webhook_url: z.string().nullable(),
+  created_at: timeSchema,
+  finished_at: timeSchema.nullable(),
+});
+export type Batch = z.infer<typeof batchSchema>;
+
+/** The columns of a batch's results, in the order in which its rows first showed them. */
+export interface ResultColumns {
+  input: string[];
+  output: string[];
+}

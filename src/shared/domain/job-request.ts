@@ -1,0 +1,105 @@
+import { z } from 'zod';
+import { type Limits, limitsSchema, positiveIntegerSchema } from './limits.js';
+import {
+  type FunctionTool,
+  functionToolSchema,
+  type JsonObject,
+  jsonObjectSchema,
+  type Message,
+  messageSchema,
+} from './messages.js';
+
+export const usdSchema = z
+  .number({ error: 'must be a number of dollars above 0 and at most 1,000,000.' })
+  .positive()
+  .max(1e6);
+
+export const budgetSchema = z
+  .strictObject({ usd: usdSchema.optional(), tokens: positiveIntegerSchema.optional() })
+  .refine((budget) => budget.usd !== undefined || budget.tokens !== undefined, 'needs usd, tokens or both.');
+export type Budget = z.infer<typeof budgetSchema>;
+
+export const webhookUrlSchema = z.url({ protocol: /^https?$/, error: 'must be an http or https URL.' }).max(2000);
+
+const promptSchema = z.string().min(1, 'must not be empty.');
+
+/** What a job, a batch's defaults and overrides, an agent and the configured defaults can each set. */
+export const jobFieldsSchema = z
+  .strictObject({
+    prompt: promptSchema,
+    messages: z.array(messageSchema).min(1),
+    agent: z.string(),
+    model: z.string().min(1).max(200),
+    instructions: z.string(),
+    tools: z
+      .array(z.union([z.string(), functionToolSchema], { error: 'must be a tool name or a function definition.' }))
+      .max(128),
+    limits: limitsSchema.nullable(),
+    max_turns: positiveIntegerSchema,
+    budget: budgetSchema,
+    max_output_tokens: positiveIntegerSchema,
+    params: jsonObjectSchema,
+    output_schema: jsonObjectSchema,
+    wrap_up: z.boolean(),
+    stream: z.boolean(),
+    custom_id: z.string(),
+    metadata: jsonObjectSchema,
+    webhook_url: webhookUrlSchema,
+  })
+  .partial()
+  .refine((fields) => fields.limits === undefined || fields.max_turns === undefined, {
+    path: ['max_turns'],
+    error: 'means the same as limits.turns. Give limits or max_turns, not both.',
+  })
+  .refine((fields) => fields.prompt === undefined || fields.messages === undefined, {
+    path: ['messages'],
+    error: 'give prompt or messages, not both.',
+  });
+export type JobFields = z.infer<typeof jobFieldsSchema>;
+
+/** A job with every field decided, as it is stored. */
+export interface JobSpec {
+  /** As the caller wrote it; `splitModel` finds its provider. */
+  model: string;
+  instructions: string | null;
+  messages: Message[];
+  tools: (string | FunctionTool)[];
+  limits: Limits;
+  /** What `continue` uses when it is given no limits. */
+  default_limits: Limits;
+  max_output_tokens: number | null;
+  params: JsonObject;
+  output_schema: JsonObject | null;
+  wrap_up: boolean;
+  stream: boolean;
+  custom_id: string | null;
+  metadata: JsonObject;
+  webhook_url: string | null;
+  /** The data fields of the batch row that the job came from. */
+  input: JsonObject | null;
+}
+
+export const continueJobSchema = z
+  .strictObject({
+    prompt: promptSchema,
+    limits: limitsSchema.nullable(),
+    budget: budgetSchema,
+    max_output_tokens: positiveIntegerSchema,
+  })
+  .partial();
+export type ContinueJob = z.infer<typeof continueJobSchema>;
+
+const toolAnswerSchema = z
+  .strictObject({
+    tool_call_id: z.string(),
+    content: z.string().optional(),
+    approve: z.boolean().optional(),
+    reason: z.string().optional(),
+  })
+  .refine(
+    (answer) => (answer.content === undefined) !== (answer.approve === undefined),
+    'needs content or approve, not both.',
+  );
+export type ToolAnswer = z.infer<typeof toolAnswerSchema>;
+
+export const toolResultsSchema = z.strictObject({ results: z.array(toolAnswerSchema).min(1) });

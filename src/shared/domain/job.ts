@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import { budgetSchema } from './job-request.js';
+import { limitsSchema } from './limits.js';
+import { jsonObjectSchema, toolCallSchema } from './messages.js';
+import { JOB_STATUSES, STOP_REASONS } from './status.js';
+
+/** What one model call used. Cached and cache-write tokens are parts of `input`. */
+export interface TokenUsage {
+  input: number;
+  cached: number;
+  cache_write: number;
+  output: number;
+}
+
+export const amountSchema = z.object({ usd: z.number().nullable(), tokens: z.int() });
+
+export const usageSchema = z.object({
+  turns: z.int(),
+  tool_calls: z.int(),
+  tool_errors: z.int(),
+  input_tokens: z.int(),
+  cached_input_tokens: z.int(),
+  output_tokens: z.int(),
+  total_tokens: z.int(),
+  cost_usd: z.number().nullable(),
+  unconfirmed_calls: z.int(),
+});
+export type Usage = z.infer<typeof usageSchema>;
+
+const jobErrorSchema = z.object({ code: z.string(), message: z.string() });
+export type JobError = z.infer<typeof jobErrorSchema>;
+
+export const timeSchema = z.iso.datetime();
+
+export const jobSchema = z.object({
+  id: z.string(),
+  custom_id: z.string().nullable(),
+  batch_id: z.string().nullable(),
+  parent_id: z.string().nullable(),
+  key: z.string().nullable().describe('The name of the key that submitted it.'),
+  model: z.string(),
+  status: z.enum(JOB_STATUSES),
+  stop_reason: z.enum(STOP_REASONS).nullable(),
+  detail: z.string().nullable(),
+  output: z.unknown().describe("The last reply's text, or its parsed value under output_schema."),
+  input: jsonObjectSchema.nullable().describe('The data fields of its batch row.'),
+  limits: limitsSchema,
+  budget: budgetSchema.nullable(),
+  spent: amountSchema,
+  usage: usageSchema,
+  pending_tool_calls: z.array(toolCallSchema),
+  error: jobErrorSchema.nullable(),
+  metadata: jsonObjectSchema,
+  webhook_url: z.string().nullable(),
+  created_at: timeSchema,
+  started_at: timeSchema.nullable(),
+  finished_at: timeSchema.nullable(),
+});
+export type Job = z.infer<typeof jobSchema>;

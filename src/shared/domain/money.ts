@@ -1,0 +1,17 @@
+/** Billionths of a dollar. The largest budget, $1,000,000, is well inside a double's exact integers. */
+export type Nanos = number;
+
+export const NANOS_PER_USD = 1e9;
+
+export function toNanos(usd: number): Nanos {
+  return Math.round(usd * NANOS_PER_USD);
+}
+
+export function toUsd(nanos: Nanos): number {
+  return nanos / NANOS_PER_USD;
+}
+
+/** Rounds a computed cost up, without letting floating-point dust add a billionth. */
+export function roundUp(nanos: number): Nanos {
+  return Math.max(0, Math.ceil(nanos - 1e-4));
+}

@@ -1,0 +1,61 @@
+import type { z } from 'zod';
+
+export interface RowProblem {
+  line: number;
+  message: string;
+}
+
+const STATUS_BY_CODE = {
+  invalid_request: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  too_large: 413,
+  unavailable: 503,
+} as const;
+
+/** A request that Stipend will not carry out. The message names the cause and, where there is one, the fix. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(
+    readonly code: keyof typeof STATUS_BY_CODE,
+    message: string,
+    readonly param: string | null = null,
+    readonly rows?: RowProblem[],
+  ) {
+    super(message);
+    this.status = STATUS_BY_CODE[code];
+  }
+}
+
+export function invalid(param: string | null, message: string): Refusal {
+  return new Refusal('invalid_request', message, param);
+}
+
+/** Parses a value, or refuses it by naming the first key that is wrong. */
+export function parseOrRefuse<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const { path, message } = explain(result.error.issues[0] as z.core.$ZodIssue);
+  const param = path.join('.') || null;
+  throw invalid(param, param ? `${param}: ${message}` : message);
+}
+
+function explain(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: string } {
+  if (issue.code === 'unrecognized_keys') {
+    return {
+      path: [...issue.path, ...issue.keys.slice(0, 1)],
+      message: 'unknown key. Check its spelling, or remove it.',
+    };
+  }
+  if (issue.code === 'invalid_union') {
+    // The branch that got furthest into the value is the one that the writer meant.
+    const meant = issue.errors
+      .flatMap((branch) => branch.slice(0, 1).map(explain))
+      .sort((a, b) => b.path.length - a.path.length)[0];
+    if (meant?.path.length) return { path: [...issue.path, ...meant.path], message: meant.message };
+  }
+  return issue;
+}

@@ -1,0 +1,48 @@
+import type { ToolConfig } from '../../shared/config/config.js';
+import type { FunctionTool, JsonObject } from '../../shared/domain/messages.js';
+
+export interface ToolOutcome {
+  /** What the model is told, already cut to size and free of secrets. */
+  content: string;
+  /**
+   * `rejected`: the tool works and refused this call (most HTTP 4xx).
+   * `error`: it threw, or said that it failed.
+   * `down`: it answered 401, 402, 403, 429 or 5xx.
+   * `lost`: it timed out, was aborted or was cut off, so it may have acted.
+   * `unreachable`: the call was never delivered.
+   */
+  failure: 'rejected' | 'error' | 'down' | 'lost' | 'unreachable' | null;
+}
+
+interface Described {
+  definition: FunctionTool;
+  /** What is wrong with these arguments, or null. */
+  checkArguments(args: JsonObject): string | null;
+}
+
+interface Configured extends Described {
+  /** Its name under `tools`, which all the tools of one MCP server share. */
+  source: string;
+  config: ToolConfig;
+}
+
+export interface RunnableTool extends Configured {
+  kind: 'run';
+  idempotent: boolean;
+  /** Never throws, and returns within the tool's time-out or as soon as the signal aborts. */
+  run(args: JsonObject, context: { signal: AbortSignal; idempotencyKey: string }): Promise<ToolOutcome>;
+}
+
+export interface AgentTool extends Configured {
+  kind: 'agent';
+  config: Extract<ToolConfig, { agent: string }>;
+}
+
+export interface CallerTool extends Described {
+  kind: 'caller';
+}
+
+export type Tool = RunnableTool | AgentTool | CallerTool;
+
+/** A job's tools, by the name that the model calls them. */
+export type Tools = ReadonlyMap<string, Tool>;
