@@ -1,0 +1,49 @@
+import type { ProviderConfig } from './config.js';
+
+export interface BuiltInProvider
+  extends Pick<ProviderConfig, 'base_url' | 'api' | 'output_cap_field' | 'max_concurrent'> {
+  /** Null for a provider that is always switched on. */
+  key_variable: string | null;
+  /** Its id in the price table, where it has one. */
+  price_table_id: string | null;
+}
+
+/** No request goes here: the simulated model answers inside the worker. */
+export const DEMO_BASE_URL = 'http://demo.invalid/v1';
+
+function hosted(
+  base_url: string,
+  key_variable: string,
+  output_cap_field: BuiltInProvider['output_cap_field'],
+  price_table_id: string,
+): BuiltInProvider {
+  return { base_url, key_variable, api: 'chat', output_cap_field, price_table_id };
+}
+
+function local(base_url: string): BuiltInProvider {
+  return { base_url, key_variable: null, api: 'chat', output_cap_field: 'max_tokens', price_table_id: null };
+}
+
+/**
+ * The row for openai holds at OpenAI's own address only. Elsewhere it is `chat` with `max_tokens`: a server that
+ * dislikes that field says so, while some ignore `max_completion_tokens` in silence and bill past the hold.
+ */
+export const BUILT_IN_PROVIDERS: ReadonlyMap<string, BuiltInProvider> = new Map([
+  [
+    'openai',
+    { ...hosted('https://api.openai.com/v1', 'OPENAI_API_KEY', 'max_completion_tokens', 'openai'), api: 'responses' },
+  ],
+  ['anthropic', hosted('https://api.anthropic.com/v1', 'ANTHROPIC_API_KEY', 'max_tokens', 'anthropic')],
+  [
+    'gemini',
+    hosted('https://generativelanguage.googleapis.com/v1beta/openai', 'GEMINI_API_KEY', 'max_tokens', 'google'),
+  ],
+  ['groq', hosted('https://api.groq.com/openai/v1', 'GROQ_API_KEY', 'max_completion_tokens', 'groq')],
+  ['mistral', hosted('https://api.mistral.ai/v1', 'MISTRAL_API_KEY', 'max_tokens', 'mistral')],
+  ['deepseek', hosted('https://api.deepseek.com', 'DEEPSEEK_API_KEY', 'max_tokens', 'deepseek')],
+  ['openrouter', hosted('https://openrouter.ai/api/v1', 'OPENROUTER_API_KEY', 'max_tokens', 'openrouter')],
+  ['together', hosted('https://api.together.xyz/v1', 'TOGETHER_API_KEY', 'max_tokens', 'together')],
+  ['xai', hosted('https://api.x.ai/v1', 'XAI_API_KEY', 'max_completion_tokens', 'x-ai')],
+  ['ollama', { ...local('http://127.0.0.1:11434/v1'), max_concurrent: 2 }],
+  ['demo', local(DEMO_BASE_URL)],
+]);
