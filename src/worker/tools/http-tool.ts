@@ -1,0 +1,63 @@
+import { type Dispatcher, request } from 'undici';
+import type { ToolConfig } from '../../shared/config/config.js';
+import { compileSchema } from '../../shared/schema/schema.js';
+import type { RunnableTool, ToolOutcome } from '../agent/tool-port.js';
+import { ANY_ARGUMENTS, definitionOf } from './definitions.js';
+import { failureOfStatus, networkFailure } from './network.js';
+import { Results } from './results.js';
+import { type Send, withTimeLimit } from './time-limit.js';
+
+export function httpTool(
+  name: string,
+  config: Extract<ToolConfig, { http: string }>,
+  secrets: string[],
+  dispatcher: Dispatcher,
+): RunnableTool {
+  const parameters = config.parameters ?? ANY_ARGUMENTS;
+  const results = new Results(config.max_result_bytes, secrets, config.http);
+  // Headers lowers the names, so that a configured one replaces ours and is not sent beside it.
+  const headers = { 'content-type': 'application/json', ...Object.fromEntries(new Headers(config.headers)) };
+
+  const send: Send = async (args, { signal, idempotencyKey }) => {
+    try {
+      const response = await request(config.http, {
+        method: 'POST',
+        headers: { ...headers, 'idempotency-key': idempotencyKey },
+        body: JSON.stringify(args),
+        signal,
+        dispatcher,
+      });
+      return await outcomeOf(response, results);
+    } catch (error) {
+      return networkFailure(error);
+    }
+  };
+
+  return {
+    kind: 'run',
+    source: name,
+    config,
+    idempotent: config.idempotent ?? false,
+    definition: definitionOf(name, config.description, parameters),
+    checkArguments: compileSchema(parameters),
+    run: withTimeLimit(config.timeout_seconds, send),
+  };
+}
+
+async function outcomeOf({ statusCode, body }: Dispatcher.ResponseData, results: Results): Promise<ToolOutcome> {
+  const failure = statusCode < 300 ? null : failureOfStatus(statusCode);
+  if (failure && statusCode < 400) {
+    // The body of a redirect names an address.
+    await body.dump();
+    return { content: `The tool answered HTTP ${statusCode}, a redirect, which is not followed.`, failure };
+  }
+  const decoder = new TextDecoder();
+  let text = failure ? `The tool answered HTTP ${statusCode}. ` : '';
+  let bytes = 0;
+  for await (const chunk of body as AsyncIterable<Buffer>) {
+    text += decoder.decode(chunk, { stream: true });
+    bytes += chunk.length;
+    if (bytes > results.readBytes) return results.partial(text, failure);
+  }
+  return results.whole(text + decoder.decode(), failure);
+}

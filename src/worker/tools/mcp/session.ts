@@ -1,0 +1,105 @@
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  type CallToolResult,
+  Client,
+  type FetchLike,
+  StreamableHTTPClientTransport,
+  type Tool,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { type Dispatcher, fetch, type RequestInit } from 'undici';
+import type { McpServer } from '../../../shared/config/config.js';
+import type { JsonObject } from '../../../shared/domain/messages.js';
+
+/** Apart from the tool's own time-out, since `npx` may have to download the server first. */
+const START_TIMEOUT_MS = 60_000;
+/** The client closes a child's input, sends SIGTERM after 2 s and SIGKILL after 4 s. */
+const EXIT_TIMEOUT_MS = 5000;
+const GOODBYE_TIMEOUT_MS = 1000;
+/** A longer message ends the connection, and with it every other call in flight. */
+const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
+
+/** One run of a server's process, or one session with a remote server. */
+export class McpSession {
+  /** Whether new calls may use it. */
+  usable = true;
+  /** Resolves when the process has exited or the connection is closed. */
+  readonly ended: Promise<void>;
+  private readonly client = new Client({ name: 'stipend', version: '1' });
+  private readonly transport: Transport;
+  private callsInFlight = 0;
+  private closed: Promise<void> | undefined;
+
+  constructor(server: McpServer, dispatcher: Dispatcher, onStderr: (line: string) => void) {
+    this.transport = 'url' in server ? httpTransport(server, dispatcher) : stdioTransport(server, onStderr);
+    this.ended = new Promise((resolve) => {
+      this.client.onclose = () => {
+        this.usable = false;
+        resolve();
+      };
+    });
+  }
+
+  /** Connects, and lists the tools on every page. */
+  async start(): Promise<Tool[]> {
+    await this.client.connect(this.transport, { timeout: START_TIMEOUT_MS });
+    return (await this.client.listTools(undefined, { timeout: START_TIMEOUT_MS })).tools;
+  }
+
+  async call(name: string, args: JsonObject, signal: AbortSignal, timeoutMs: number): Promise<CallToolResult> {
+    this.callsInFlight++;
+    try {
+      // Not `callTool`, which discards the result of a tool that has acted if it strays from its output schema.
+      return await this.client.request(
+        { method: 'tools/call', params: { name, arguments: args } },
+        { signal, timeout: timeoutMs },
+      );
+    } finally {
+      this.callsInFlight--;
+      if (!this.usable) this.retire();
+    }
+  }
+
+  /** Takes no more calls, and closes once those in flight have their own answers. */
+  retire(): void {
+    this.usable = false;
+    if (this.callsInFlight === 0) void this.close();
+  }
+
+  close(): Promise<void> {
+    this.usable = false;
+    this.closed ??= this.shutDown();
+    return this.closed;
+  }
+
+  private async shutDown(): Promise<void> {
+    if (this.transport instanceof StreamableHTTPClientTransport) {
+      await waitAtMost(GOODBYE_TIMEOUT_MS, this.transport.terminateSession());
+    }
+    await waitAtMost(EXIT_TIMEOUT_MS, Promise.all([this.client.close(), this.ended]));
+  }
+}
+
+async function waitAtMost(timeoutMs: number, work: Promise<unknown>): Promise<void> {
+  await Promise.race([Promise.allSettled([work]), sleep(timeoutMs, undefined, { ref: false })]);
+}
+
+function httpTransport({ url, headers }: Extract<McpServer, { url: string }>, dispatcher: Dispatcher): Transport {
+  // Node's own fetch would end every call at 300 s, and could not tell a failure to connect from a cut.
+  const fetchThrough = (address: string | URL, init?: RequestInit): Promise<unknown> =>
+    fetch(address, { ...init, dispatcher });
+  return new StreamableHTTPClientTransport(new URL(url), {
+    requestInit: { headers },
+    fetch: fetchThrough as FetchLike,
+  });
+}
+
+/** The client adds only HOME, LOGNAME, PATH, SHELL, TERM and USER to `env`, so a server sees none of our keys. */
+function stdioTransport(server: Extract<McpServer, { command: string }>, onStderr: (line: string) => void): Transport {
+  const transport = new StdioClientTransport({ ...server, stderr: 'pipe', maxBufferSize: MAX_MESSAGE_BYTES });
+  createInterface({ input: transport.stderr as Readable }).on('line', onStderr);
+  return transport;
+}

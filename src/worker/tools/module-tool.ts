@@ -1,0 +1,58 @@
+import { pathToFileURL } from 'node:url';
+import { z } from 'zod';
+import type { ToolConfig } from '../../shared/config/config.js';
+import { type JsonObject, jsonObjectSchema } from '../../shared/domain/messages.js';
+import { parseOrRefuse } from '../../shared/domain/refusal.js';
+import { compileSchema } from '../../shared/schema/schema.js';
+import type { RunnableTool } from '../agent/tool-port.js';
+import { ANY_ARGUMENTS, definitionOf } from './definitions.js';
+import { messageOf, Results } from './results.js';
+import { type CallContext, type Send, withTimeLimit } from './time-limit.js';
+
+const moduleSchema = z.object({
+  default: z.object(
+    {
+      description: z.string().optional(),
+      parameters: jsonObjectSchema.optional(),
+      idempotent: z.boolean().optional(),
+      run: z.custom<(args: JsonObject, context: CallContext) => unknown>(
+        (run) => typeof run === 'function',
+        'must be a function.',
+      ),
+    },
+    { error: 'the module must export { description, parameters, run } as its default.' },
+  ),
+});
+
+/** What the configuration says of a tool overrides what its module says. */
+export async function moduleTool(
+  name: string,
+  config: Extract<ToolConfig, { module: string }>,
+  secrets: string[],
+): Promise<RunnableTool> {
+  const imported = await import(pathToFileURL(config.module).href);
+  parseOrRefuse(moduleSchema, { default: imported.default });
+  // The export itself is kept, not a parsed copy, because `run` may use `this`.
+  const tool = (imported as z.infer<typeof moduleSchema>).default;
+  const parameters = config.parameters ?? tool.parameters ?? ANY_ARGUMENTS;
+  const results = new Results(config.max_result_bytes, secrets);
+
+  const send: Send = async (args, context) => {
+    try {
+      const value = await tool.run(args, context);
+      return results.whole(typeof value === 'string' ? value : (JSON.stringify(value) ?? 'null'), null);
+    } catch (error) {
+      return results.whole(`The tool failed: ${messageOf(error)}`, 'error');
+    }
+  };
+
+  return {
+    kind: 'run',
+    source: name,
+    config,
+    idempotent: config.idempotent ?? tool.idempotent ?? false,
+    definition: definitionOf(name, config.description ?? tool.description, parameters),
+    checkArguments: compileSchema(parameters),
+    run: withTimeLimit(config.timeout_seconds, send),
+  };
+}

@@ -1,0 +1,36 @@
+import { Agent, buildConnector } from 'undici';
+import type { ToolOutcome } from '../agent/tool-port.js';
+
+const failuresToConnect = new WeakSet<Error>();
+
+/** Connections to tools. It has no time-outs once connected, because each tool has its own. */
+export function openToolAgent(): Agent {
+  const connect = buildConnector({});
+  return new Agent({
+    headersTimeout: 0,
+    bodyTimeout: 0,
+    connect: (options, done) =>
+      connect(options, (...result) => {
+        if (result[0]) failuresToConnect.add(result[0]);
+        done(...result);
+      }),
+  });
+}
+
+/**
+ * Only an error raised while connecting proves that nothing was sent: the same code, such as ECONNRESET, can also come
+ * after the tool has acted. The error's message is left out because it holds the address.
+ */
+export function networkFailure(error: unknown): ToolOutcome {
+  // fetch wraps the socket's error.
+  const cause = (error instanceof TypeError && error.cause ? error.cause : error) as NodeJS.ErrnoException;
+  const code = typeof cause.code === 'string' ? ` (${cause.code})` : '';
+  return failuresToConnect.has(cause)
+    ? { content: `The tool could not be reached${code}.`, failure: 'unreachable' }
+    : { content: `The tool gave no full answer${code}. The call may or may not have taken effect.`, failure: 'lost' };
+}
+
+/** For a status that is not 2xx. A redirect is `down`: none is followed, so it would fail every call alike. */
+export function failureOfStatus(status: number): 'down' | 'rejected' {
+  return status < 400 || status >= 500 || [401, 402, 403, 429].includes(status) ? 'down' : 'rejected';
+}

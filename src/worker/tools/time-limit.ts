@@ -1,0 +1,66 @@
+import { setMaxListeners } from 'node:events';
+import type { JsonObject } from '../../shared/domain/messages.js';
+import type { RunnableTool, ToolOutcome } from '../agent/tool-port.js';
+
+export interface CallContext {
+  /** Aborts on the tool's time-out, or with the job. */
+  readonly signal: AbortSignal;
+  readonly idempotencyKey: string;
+}
+
+/** One call over one transport. It never rejects. */
+export type Send = (args: JsonObject, context: CallContext) => Promise<ToolOutcome>;
+
+const NOT_SENT: ToolOutcome = { content: 'The call was stopped before it was made.', failure: 'unreachable' };
+const ABORTED: ToolOutcome = { content: 'The call was stopped. It may or may not have taken effect.', failure: 'lost' };
+
+/**
+ * Ends a call at its time-out or when its job aborts, whether or not the tool takes any notice.
+ * A controller, a timer and a listener cost more than a quick in-process tool does, so each is made only when needed.
+ */
+export function withTimeLimit(timeoutSeconds: number, send: Send): RunnableTool['run'] {
+  const timedOut: ToolOutcome = {
+    content: `The tool timed out after ${timeoutSeconds} s. The call may or may not have taken effect.`,
+    failure: 'lost',
+  };
+
+  return async (args, { signal, idempotencyKey }) => {
+    if (signal.aborted) return NOT_SENT;
+    let controller: AbortController | undefined;
+    let early: ToolOutcome | undefined;
+    const sent = send(args, {
+      idempotencyKey,
+      get signal(): AbortSignal {
+        controller ??= new AbortController();
+        return controller.signal;
+      },
+    }).then((outcome) => {
+      early = outcome;
+      return outcome;
+    });
+    // Two turns of the microtask queue are enough for a tool that waits for nothing.
+    await undefined;
+    await undefined;
+    if (early) return early;
+
+    return new Promise((resolve) => {
+      const finish = (outcome: ToolOutcome): void => {
+        clearTimeout(timer);
+        signal.removeEventListener('abort', onAbort);
+        resolve(outcome);
+      };
+      const giveUp = (outcome: ToolOutcome): void => {
+        finish(outcome);
+        controller ??= new AbortController();
+        controller.abort();
+      };
+      const onAbort = (): void => giveUp(ABORTED);
+      const timer = setTimeout(giveUp, timeoutSeconds * 1000, timedOut);
+      // A turn may make any number of calls at once, and they all listen to the job's signal.
+      setMaxListeners(0, signal);
+      signal.addEventListener('abort', onAbort);
+      if (signal.aborted) onAbort();
+      void sent.then(finish);
+    });
+  };
+}
