@@ -1,0 +1,28 @@
+import { isIPv6 } from 'node:net';
+import type { Config } from '../shared/config/config.js';
+
+export function apiBanner(config: Config, port: number, hasWorker: boolean): string {
+  const url = urlOf(config.host, port);
+  if (!hasWorker) return `Stipend's API is running at ${url}\nJobs wait until a "stipend worker" is running.`;
+  const authorization = config.keys.length > 0 ? ' -H "Authorization: Bearer $STIPEND_API_KEY"' : '';
+  return `Stipend is running at ${url}
+
+  Console     ${url}/
+  Bull Board  ${url}/admin/queues
+  Metrics     ${url}/metrics
+  Data        ${config.redisUrl ? 'the Redis at REDIS_URL' : config.dataDir}
+
+Try the simulated model, which costs nothing${authorization && ', with one of your keys in STIPEND_API_KEY'}:
+
+  curl '${url}/v1/jobs?wait=30'${authorization} -H 'Content-Type: application/json' -d '{"agent":"demo","prompt":"Look up Acme and sum it up."}'
+`;
+}
+
+export function workerBanner(config: Config, port: number): string {
+  return `A Stipend worker with ${config.concurrency} slots is running at ${urlOf(config.host, port)} (/healthz, /readyz, /metrics)`;
+}
+
+function urlOf(host: string, port: number): string {
+  if (host === '0.0.0.0' || host === '::') return `http://127.0.0.1:${port}`;
+  return `http://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}

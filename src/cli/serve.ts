@@ -1,0 +1,90 @@
+import type { Config } from '../shared/config/config.js';
+import { loadConfig } from '../shared/config/load-config.js';
+import { StartupError } from '../shared/config/startup-error.js';
+import { createLog, type Log } from '../shared/log.js';
+import type { Connect } from '../shared/store/connect.js';
+import { apiBanner, workerBanner } from './banner.js';
+import { checkRedis } from './redis/check-redis.js';
+import { redisConnections } from './redis/connections.js';
+import { startPrivateRedis } from './redis/private-redis.js';
+import { stopSignal } from './stop-signal.js';
+
+export type Role = 'up' | 'api' | 'worker';
+
+interface Context {
+  config: Config;
+  connect: Connect;
+  log: Log;
+}
+
+interface Closable {
+  close(): Promise<void>;
+}
+
+/** Runs a role until a signal stops it. */
+export async function serve(role: Role): Promise<void> {
+  const config = loadConfig(process.env, process.cwd());
+  if (role !== 'up' && !config.redisUrl) {
+    throw new StartupError(
+      `"stipend ${role}" needs REDIS_URL, such as redis://127.0.0.1:6379; "stipend up" runs everything on a Redis of its own.`,
+    );
+  }
+  const log = createLog(config);
+  const redis = config.redisUrl
+    ? { address: config.redisUrl, stop: undefined }
+    : await startPrivateRedis(config.dataDir, log);
+  const { connect, disconnectAll } = redisConnections(redis.address, log);
+  const running: Closable[] = [];
+  try {
+    await checkRedis(redis.address, log);
+    const stopped = stopSignal();
+    console.log(await startRole(role, { config, connect, log }, running));
+    await stopped;
+  } finally {
+    await Promise.all(
+      running.map((part) => part.close().catch((err) => log.error({ err }, 'Could not stop cleanly.'))),
+    );
+    disconnectAll();
+    await redis.stop?.();
+  }
+}
+
+/** Adds each part to `running` as it starts, so that a later failure still closes it. Returns what to print. */
+async function startRole(role: Role, context: Context, running: Closable[]): Promise<string> {
+  const { config } = context;
+  const worker = role === 'api' ? undefined : await (await import('../worker/start.js')).startWorker(context);
+  if (worker) running.push(worker);
+
+  if (worker && role === 'worker') {
+    const { startHealthServer } = await import('../worker/health.js');
+    const health = await startHealthServer(config, worker).catch(
+      explainListenError('STIPEND_WORKER_PORT', config.host),
+    );
+    // Probes and scrapes are answered until the last job has been handed on.
+    running[0] = { close: () => worker.close().finally(health.close) };
+    return workerBanner(config, health.port);
+  }
+
+  const { startApi } = await import('../api/start.js');
+  const api = await startApi({ ...context, workerRegistry: worker?.registry }).catch(
+    explainListenError('PORT', config.host),
+  );
+  running.push(api);
+  return apiBanner(config, api.port, role === 'up');
+}
+
+function explainListenError(
+  portVariable: string,
+  host: string,
+): (error: NodeJS.ErrnoException & { port?: number }) => never {
+  return (error) => {
+    if (error.syscall !== 'listen' && error.syscall !== 'getaddrinfo') throw error;
+    if (error.code === 'EADDRINUSE') {
+      throw new StartupError(`Port ${error.port} is in use; stop what is using it, or set ${portVariable} to another.`);
+    }
+    if (error.code === 'EACCES') {
+      throw new StartupError(`This user may not listen on port ${error.port}; set ${portVariable} to one above 1023.`);
+    }
+    throw new StartupError(`Cannot listen on ${host} (${error.code}); set STIPEND_HOST to an address of this machine.`);
+  };
+}

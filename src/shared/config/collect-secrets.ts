@@ -1,0 +1,52 @@
+import { unescape as percentDecode } from 'node:querystring';
+import type { Config, ToolConfig } from './config.js';
+
+/** Secrets are cut out of text, so a placeholder such as "none" or "ollama" would damage honest words. */
+const SHORTEST_SECRET = 8;
+const CREDENTIAL_NAME = /(key|token|secret|pass|password|pwd|auth|authorization|credentials?|cookie|sig|signature)$/i;
+/** A long unbroken run of letters and digits, as generated tokens have and words, dates and versions do not. */
+const GENERATED = /^(?=.*\d)(?=.*[a-z]).*[a-z\d]{16}/i;
+const FILE_PATH = /^(~|\.{0,2})\/[\w./ -]*$/;
+
+/** Every value that must stay out of logs, Redis and replies. `variables` are those that the file read. */
+export function collectSecrets(config: Omit<Config, 'secrets'>, variables: Record<string, string>): string[] {
+  const found = [
+    ...[...config.providers.values()].flatMap((provider) => [provider.api_key, ...inUrl(provider.base_url)]),
+    ...config.keys.map(({ key }) => key),
+    config.webhooks.secret,
+    config.webhooks.secret?.replace(/^whsec_/, ''),
+    ...inUrl(config.redisUrl ?? ''),
+    ...[...config.tools.values()].flatMap(inTool),
+    ...inPairs(Object.entries(variables).filter(([name]) => CREDENTIAL_NAME.test(name))),
+  ];
+  return [...new Set(found)].filter((secret): secret is string => (secret?.length ?? 0) >= SHORTEST_SECRET);
+}
+
+function inTool(tool: ToolConfig): string[] {
+  if ('http' in tool) return [...inUrl(tool.http), ...inPairs(Object.entries(tool.headers))];
+  if (!('mcp' in tool)) return [];
+  const { mcp } = tool;
+  if ('url' in mcp) return [...inUrl(mcp.url), ...inPairs(Object.entries(mcp.headers))];
+  const words = mcp.args.flatMap((arg) => arg.split(/(?<=^--[\w-]+)=/));
+  const flags = words.map((word, index): [string, string] => [words[index - 1]?.match(/^-.*/)?.[0] ?? '', word]);
+  return inPairs([...Object.entries(mcp.env), ...flags]);
+}
+
+function inPairs(pairs: [name: string, value: string][]): string[] {
+  return pairs.flatMap(([name, value]) => {
+    if (/^[\w+]+:\/\//.test(value)) return inUrl(value);
+    if (FILE_PATH.test(value) || !(CREDENTIAL_NAME.test(name) || GENERATED.test(value))) return [];
+    return [value.replace(/^(Bearer|Basic|Token) +/i, '')];
+  });
+}
+
+function inUrl(text: string): string[] {
+  if (!URL.canParse(text)) return [];
+  const { username, password, pathname, search } = new URL(text);
+  const query = search
+    .slice(1)
+    .split('&')
+    .map((pair): [string, string] => [pair.replace(/=.*/, ''), pair.replace(/^.*?=/, '')]);
+  const unnamed = [username, ...pathname.split('/')].filter((part) => GENERATED.test(part));
+  return [password, ...unnamed, ...inPairs(query)].flatMap((part) => [part, percentDecode(part)]);
+}

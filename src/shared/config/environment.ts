@@ -1,0 +1,47 @@
+import { resolve } from 'node:path';
+import { z } from 'zod';
+import type { Config } from './config.js';
+import { httpUrlSchema, keySchema } from './schema.js';
+import { StartupError } from './startup-error.js';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+const portSchema = z.coerce.number({ error: 'must be a port from 0 to 65535.' }).int().min(0).max(65_535);
+const countSchema = z.coerce.number({ error: 'must be a positive integer.' }).int().positive();
+const redisUrlSchema = z
+  .url({
+    protocol: /^rediss?$/,
+    error: 'must look like redis://:password@host:6379, with any special character of the password percent-encoded.',
+  })
+  .regex(/^([^%]|%[\da-f]{2})*$/i, 'has a "%" that starts no escape; write it as %25.');
+
+/** An empty variable counts as unset, since that is how compose files and CI pass on one that is missing. */
+function variable<Value>(env: Environment, name: string, schema: z.ZodType<Value>): Value | undefined {
+  const text = env[name]?.trim();
+  if (!text) return undefined;
+  const result = schema.safeParse(text);
+  if (!result.success) throw new StartupError(`${name} ${result.error.issues[0]?.message}`);
+  return result.data;
+}
+
+export function keyVariable(env: Environment, name: string): string | undefined {
+  return variable(env, name, keySchema);
+}
+
+export function urlVariable(env: Environment, name: string): string | undefined {
+  return variable(env, name, httpUrlSchema);
+}
+
+export function processSettings(
+  env: Environment,
+  cwd: string,
+): Pick<Config, 'host' | 'port' | 'workerPort' | 'concurrency' | 'redisUrl' | 'dataDir'> {
+  return {
+    host: variable(env, 'STIPEND_HOST', z.string()) ?? '127.0.0.1',
+    port: variable(env, 'PORT', portSchema) ?? 3000,
+    workerPort: variable(env, 'STIPEND_WORKER_PORT', portSchema),
+    concurrency: variable(env, 'STIPEND_CONCURRENCY', countSchema) ?? 100,
+    redisUrl: variable(env, 'REDIS_URL', redisUrlSchema),
+    dataDir: resolve(cwd, env.STIPEND_DATA_DIR || '.stipend'),
+  };
+}

@@ -1,0 +1,130 @@
+import { Webhook } from 'standardwebhooks';
+import { z } from 'zod';
+import { jobFieldsSchema } from '../domain/job-request.js';
+import { limitsSchema, positiveIntegerSchema } from '../domain/limits.js';
+import { jsonObjectSchema, toolNameSchema } from '../domain/messages.js';
+import { periodBudgetSchema } from '../domain/pool.js';
+
+export const httpUrlSchema = z.url({
+  protocol: /^https?$/,
+  error: 'must be a URL that starts with http:// or https://.',
+});
+/** Keys travel in HTTP headers, which carry nothing else unharmed. */
+export const keySchema = z.string().regex(/^[!-~]+$/, 'must be printable ASCII with no spaces.');
+
+const textSchema = z.string().min(1, 'must not be empty.');
+const nameSchema = z.string().regex(/^[\w.-]{1,64}$/, 'must be 1 to 64 letters, digits, "_", "." or "-".');
+const dollarsSchema = z.number({ error: 'must be a number of dollars from 0 to 1,000,000.' }).min(0).max(1e6);
+const secondsSchema = z
+  .number({ error: 'must be a number of seconds above 0 and at most 86,400.' })
+  .positive()
+  .max(86_400);
+const headersSchema = z.record(
+  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, 'is not a valid header name.'),
+  z.string().regex(/^[\t -~]*$/, 'must be one line of ASCII text.'),
+);
+
+const providerSchema = z
+  .strictObject({
+    base_url: httpUrlSchema,
+    api_key: keySchema,
+    api: z.enum(['chat', 'responses']),
+    output_cap_field: z.enum(['max_tokens', 'max_completion_tokens']),
+    input_margin_tokens: z.int({ error: 'must be a whole number, 0 or more.' }).min(0),
+    timeout_seconds: secondsSchema,
+    outage_seconds: secondsSchema,
+    requests_per_minute: positiveIntegerSchema,
+    tokens_per_minute: positiveIntegerSchema,
+    max_concurrent: positiveIntegerSchema,
+  })
+  .partial();
+
+const modelSchema = z
+  .strictObject({
+    input_usd_per_mtok: dollarsSchema,
+    cached_input_usd_per_mtok: dollarsSchema,
+    cache_write_usd_per_mtok: dollarsSchema,
+    output_usd_per_mtok: dollarsSchema,
+    max_output_tokens: positiveIntegerSchema,
+  })
+  .partial()
+  .refine((model) => {
+    const isPriced = Object.keys(model).some((key) => key.endsWith('_usd_per_mtok'));
+    return !isPriced || (model.input_usd_per_mtok !== undefined && model.output_usd_per_mtok !== undefined);
+  }, 'has half a price; give both input_usd_per_mtok and output_usd_per_mtok.');
+
+const mcpSchema = z
+  .strictObject({
+    command: textSchema,
+    args: z.array(z.string()),
+    env: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String)),
+    url: httpUrlSchema,
+    headers: headersSchema,
+  })
+  .partial();
+
+// One flat object and not a union of the kinds, so that a mistake is reported at its own key.
+const toolSchema = z.strictObject({
+  http: httpUrlSchema.optional(),
+  module: textSchema.optional(),
+  mcp: mcpSchema.optional(),
+  agent: textSchema.optional(),
+  headers: headersSchema.optional(),
+  parameters: jsonObjectSchema.optional(),
+  only: z.array(textSchema).min(1, 'must name at least one tool.').optional(),
+  limits: limitsSchema.optional(),
+  description: z.string().optional(),
+  idempotent: z.boolean().optional(),
+  approval: z.boolean().default(false),
+  usd_per_call: dollarsSchema.default(0),
+  timeout_seconds: secondsSchema.default(60),
+  max_result_bytes: positiveIntegerSchema.default(100_000),
+  requests_per_minute: positiveIntegerSchema.optional(),
+  max_concurrent: positiveIntegerSchema.optional(),
+});
+export type ToolEntry = z.infer<typeof toolSchema>;
+
+const accessKeySchema = z.strictObject({
+  name: nameSchema,
+  key: keySchema,
+  role: z.enum(['user', 'admin', 'metrics']).default('user'),
+  budget: periodBudgetSchema.optional(),
+});
+
+const webhooksSchema = z.strictObject({
+  secret: z
+    .string()
+    .refine(
+      canSignWebhooks,
+      'must be base64, with or without "whsec_" before it; make one with: openssl rand -base64 32',
+    )
+    .optional(),
+  allow_hosts: z.array(textSchema).default([]),
+});
+
+export const configFileSchema = z.strictObject({
+  providers: z.record(nameSchema, providerSchema).default({}),
+  models: z.record(textSchema, modelSchema).default({}),
+  tools: z.record(toolNameSchema, toolSchema).default({}),
+  agents: z.record(textSchema, jobFieldsSchema).default({}),
+  defaults: jobFieldsSchema.default({}),
+  ceilings: limitsSchema.default({}),
+  budget: periodBudgetSchema.optional(),
+  keys: z.array(accessKeySchema).default([]),
+  webhooks: webhooksSchema.prefault({}),
+  retention_days: z
+    .number({ error: 'must be a number of days above 0 and at most 36,500.' })
+    .positive()
+    .max(36_500)
+    .default(7),
+});
+export type ConfigFile = z.infer<typeof configFileSchema>;
+
+function canSignWebhooks(secret: string): boolean {
+  try {
+    new Webhook(secret);
+    return true;
+  } catch {
+    return false;
+  }
+}
