@@ -1,18 +1,12 @@
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  type CallToolResult,
-  Client,
-  type FetchLike,
-  StreamableHTTPClientTransport,
-  type Tool,
-  type Transport,
-} from '@modelcontextprotocol/client';
+import { type CallToolResult, Client, type Tool, type Transport } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { type Dispatcher, fetch, type RequestInit } from 'undici';
+import type { Dispatcher } from 'undici';
 import type { McpServer } from '../../../shared/config/config.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
+import { HttpTransport } from './http-transport.js';
 
 /** Apart from the tool's own time-out, since `npx` may have to download the server first. */
 const START_TIMEOUT_MS = 60_000;
@@ -34,7 +28,7 @@ export class McpSession {
   private closed: Promise<void> | undefined;
 
   constructor(server: McpServer, dispatcher: Dispatcher, onStderr: (line: string) => void) {
-    this.transport = 'url' in server ? httpTransport(server, dispatcher) : stdioTransport(server, onStderr);
+    this.transport = 'url' in server ? new HttpTransport(server, dispatcher) : stdioTransport(server, onStderr);
     this.ended = new Promise((resolve) => {
       this.client.onclose = () => {
         this.usable = false;
@@ -76,7 +70,7 @@ export class McpSession {
   }
 
   private async shutDown(): Promise<void> {
-    if (this.transport instanceof StreamableHTTPClientTransport) {
+    if (this.transport instanceof HttpTransport) {
       await waitAtMost(GOODBYE_TIMEOUT_MS, this.transport.terminateSession());
     }
     await waitAtMost(EXIT_TIMEOUT_MS, Promise.all([this.client.close(), this.ended]));
@@ -85,16 +79,6 @@ export class McpSession {
 
 async function waitAtMost(timeoutMs: number, work: Promise<unknown>): Promise<void> {
   await Promise.race([Promise.allSettled([work]), sleep(timeoutMs, undefined, { ref: false })]);
-}
-
-function httpTransport({ url, headers }: Extract<McpServer, { url: string }>, dispatcher: Dispatcher): Transport {
-  // Node's own fetch would end every call at 300 s, and could not tell a failure to connect from a cut.
-  const fetchThrough = (address: string | URL, init?: RequestInit): Promise<unknown> =>
-    fetch(address, { ...init, dispatcher });
-  return new StreamableHTTPClientTransport(new URL(url), {
-    requestInit: { headers },
-    fetch: fetchThrough as FetchLike,
-  });
 }
 
 /** The client adds only HOME, LOGNAME, PATH, SHELL, TERM and USER to `env`, so a server sees none of our keys. */

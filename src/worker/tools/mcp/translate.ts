@@ -9,6 +9,7 @@ import {
 import { toolNameSchema } from '../../../shared/domain/messages.js';
 import type { ToolOutcome } from '../../agent/tool-port.js';
 import { failureOfStatus, networkFailure } from '../network.js';
+import { CUT_OFF } from './http-transport.js';
 
 /** MCP allows dots, slashes and long names; providers do not. A digest keeps names apart that would become one. */
 export function providerName(name: string, allNames: string[]): string {
@@ -22,11 +23,10 @@ function plainName(name: string): string {
   return name.replace(/[^\w-]/g, '_');
 }
 
-/** A server that sends structured content should repeat it as text, so it is added only where there is no text. */
+/** Structured content repeats the other content, binary data included, so it is used only where there is none. */
 export function textOfResult({ content, structuredContent }: CallToolResult): string {
   const parts = content.map(textOfBlock);
-  const isBinary = content.some((block) => block.type !== 'text');
-  if (structuredContent !== undefined && !isBinary && !parts.some(Boolean)) return JSON.stringify(structuredContent);
+  if (structuredContent !== undefined && !parts.some(Boolean)) return JSON.stringify(structuredContent);
   return parts.join('\n');
 }
 
@@ -59,7 +59,7 @@ export function failureOf(error: unknown): ToolOutcome {
   if (error instanceof SdkHttpError) {
     return { content: `The tool answered HTTP ${error.status}.`, failure: failureOfStatus(error.status) };
   }
-  if (error instanceof ProtocolError) {
+  if (error instanceof ProtocolError && error.code !== CUT_OFF) {
     const failure = error.code === ProtocolErrorCode.InvalidParams ? 'rejected' : 'error';
     return { content: `The tool failed: ${error.message}`, failure };
   }

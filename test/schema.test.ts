@@ -1,0 +1,120 @@
+import { describe, expect, test } from 'vitest';
+import { withinCpuLimit } from '../src/shared/schema/cpu-limit.js';
+import { checkSchema, compileSchema } from '../src/shared/schema/schema.js';
+
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+
+/** Each level refers to the next one twice, so a check visits the last 2^40 times. */
+const doubling = Object.fromEntries([
+  ...times(40, (i) => [`d${i}`, { allOf: times(2, () => ({ $ref: `#/$defs/d${i + 1}` })) }]),
+  ['d40', { minLength: 0 }],
+]);
+
+describe('checking a value', () => {
+  test('says where each problem is, and what would be right', () => {
+    const check = compileSchema({
+      type: 'object',
+      properties: { size: { enum: ['S', 'M'] }, tags: { items: { type: 'string' } } },
+      required: ['name'],
+      additionalProperties: false,
+    });
+    expect(check({ size: 'XL', tags: ['a', 1], colour: 'red' })).toBe(
+      "the value must have required property 'name'; " +
+        'the value must NOT have additional properties: "colour"; ' +
+        '/size must be equal to one of the allowed values: ["S","M"]; /tags/1 must be string.',
+    );
+  });
+
+  test('keeps its message short', () => {
+    const message = compileSchema({ items: { enum: times(5000, String) } })(times(50, () => 'none'));
+    expect(message).toMatch(/and 45 more\.$/);
+    expect(message.length).toBeLessThan(1100);
+  });
+
+  test.each([
+    ['draft-07', { $schema: 'http://json-schema.org/draft-07/schema#', items: [{ type: 'string' }] }, ['a'], [1]],
+    [
+      '2019-09',
+      { $schema: 'https://json-schema.org/draft/2019-09/schema', unevaluatedProperties: false },
+      {},
+      { a: 1 },
+    ],
+    ['2020-12 by default', { prefixItems: [{ type: 'string' }] }, ['a'], [1]],
+    ['an old tuple with no dialect', { items: [{ type: 'string' }] }, ['a', 1], [1]],
+    ['unknown keywords and formats', { type: 'string', format: 'isbn', 'x-order': 1, id: 'old' }, 'a', 1],
+    ['lookahead', { pattern: '^(?!\\.)[a-z.]+$' }, 'a.b', '.a'],
+    ['needless escapes', { pattern: '^a\\_b$' }, 'a_b', 'ab'],
+    ['cents', { multipleOf: 0.01 }, 19.99, 19.995],
+    ['names that every object inherits', { required: ['constructor'] }, { constructor: 1 }, {}],
+    ['a tree', { type: 'array', items: { $ref: '#' } }, [[[]], []], [[1]]],
+    ['a large value', { items: { type: 'number' } }, times(200_000, Number), [...times(200_000, Number), 'a']],
+  ])('understands %s', (_name, schema, good, bad) => {
+    expect(compileSchema(schema)(good)).toBeNull();
+    expect(compileSchema(schema)(bad)).toContain('must');
+  });
+
+  test('keeps apart two schemas with one $id', () => {
+    const [text, number] = ['string', 'number'].map((type) => compileSchema({ $id: 'urn:example:same', type }));
+    expect([text('a'), number(1), number('a')]).toEqual([null, null, 'the value must be number.']);
+  });
+
+  test('compiles equal schemas once, and forgets those not used for long', () => {
+    const first = compileSchema({ const: 'kept' });
+    expect(compileSchema({ const: 'kept' })).toBe(first);
+    times(256, (index) => compileSchema({ const: index }));
+    expect(compileSchema({ const: 'kept' })).not.toBe(first);
+  }, 30_000);
+});
+
+describe('a schema that cannot be used', () => {
+  test.each([
+    ['a misspelt type', { properties: { a: { type: 'strng' } } }, '/properties/a/type must be equal to one of'],
+    ['a broken pattern', { pattern: '(' }, 'Invalid regular expression'],
+    ['a long pattern', { pattern: 'a'.repeat(2001) }, 'the limit is 2000'],
+    ['an outside $ref', { $ref: 'urn:example:elsewhere' }, 'A $ref must point inside it'],
+    ['$async', { $async: true }, '$async is not supported'],
+    ['an unknown dialect', { $schema: 'urn:example:dialect' }, '$schema must name'],
+    ['a huge enum', { enum: times(50_000, String) }, 'the limit is 100000'],
+    ['great depth', times(10_000, Number).reduce((not) => ({ not }), {}), 'at most 64 levels'],
+    ['a $ref to itself', { $ref: '#' }, 'leads back to itself'],
+    ['a ring of $ref', { $ref: '#/$defs/a', $defs: { a: { $ref: '#/$defs/b' }, b: { $ref: '#/$defs/a' } } }, 'itself'],
+    ['$ref that multiply', { $ref: '#/$defs/d0', $defs: doubling }, 'too costly'],
+  ])(
+    'is refused for %s',
+    (_name, schema, message) => {
+      expect(() => checkSchema('output_schema', schema)).toThrow(
+        expect.objectContaining({ status: 400, param: 'output_schema', message: expect.stringContaining(message) }),
+      );
+    },
+    30_000,
+  );
+});
+
+describe('a check that would not end', () => {
+  test.each([
+    ['a catastrophic pattern', { pattern: '^(a+)+$' }, `${'a'.repeat(60)}!`, 'aaa'],
+    ['a catastrophic key', { patternProperties: { '^(a+)+$': false } }, { [`${'a'.repeat(60)}!`]: 1 }, { b: 1 }],
+    ['hidden $ref that multiply', { properties: { a: { $ref: '#/$defs/d0' } }, $defs: doubling }, { a: 1 }, {}],
+    ['uniqueItems', { uniqueItems: true }, times(100_000, (id) => ({ id })), [{ id: 1 }, { id: 2 }]],
+    [
+      'many rules on many items',
+      { items: { allOf: times(300, (i) => ({ not: { const: { i } } })) } },
+      times(1e6, () => ({})),
+      [],
+    ],
+    ['a bottomless value', { items: { $ref: '#' } }, times(100_000, Number).reduce((inner) => [inner], []), [[]]],
+  ])(
+    'is stopped for %s, and the schema still works',
+    (_name, schema, costly, cheap) => {
+      const check = compileSchema(schema);
+      expect(check(costly)).toContain('too costly');
+      expect(check(cheap)).toBeNull();
+    },
+    30_000,
+  );
+
+  test('is not confused with one that was only kept off the CPU', () => {
+    const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250);
+    expect(withinCpuLimit(50, stall)).toBe('timed-out');
+  });
+});

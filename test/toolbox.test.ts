@@ -1,0 +1,297 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { pino } from 'pino';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { StartupError } from '../src/shared/config/startup-error.js';
+import { cutResult } from '../src/worker/tools/results.js';
+import { Toolbox } from '../src/worker/tools/toolbox.js';
+
+vi.setConfig({ testTimeout: 60_000 });
+
+const SECRET = 'sk-0123456789abcdef';
+const SETTINGS = { approval: false, usd_per_call: 0, timeout_seconds: 60, max_result_bytes: 100_000 };
+const folder = realpathSync(mkdtempSync(join(tmpdir(), 'stipend-tools-')));
+let files = 0;
+
+afterAll(() => rmSync(folder, { recursive: true }));
+afterEach(() => vi.unstubAllEnvs());
+
+async function open(tools) {
+  const entries = Object.entries(tools).map(([name, tool]) => [name, { ...SETTINGS, ...tool }]);
+  const toolbox = await Toolbox.open({ tools: new Map(entries), secrets: [SECRET] }, pino({ level: 'silent' }));
+  onTestFinished(() => toolbox.close());
+  return toolbox;
+}
+
+async function toolsOf(config) {
+  const found = await (await open({ it: config })).toolsFor(['it']);
+  expect(found).toMatchObject({ kind: 'tools' });
+  return found.tools;
+}
+
+const only = async (config) => (await toolsOf(config)).get('it');
+const run = (tool, args = {}, signal = new AbortController().signal) =>
+  tool.run(args, { signal, idempotencyKey: 'k1' });
+
+function fileWith(text, extension = 'mjs') {
+  const path = join(folder, `${files++}.${extension}`);
+  writeFileSync(path, text);
+  return path;
+}
+
+async function listen(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return server.address().port;
+}
+
+async function freePort() {
+  const server = createServer();
+  const port = await listen(server);
+  await once(server.close(), 'close');
+  return port;
+}
+
+test('a result is cut between characters, and says so', () => {
+  expect(cutResult('é😀', 6)).toBe('é😀');
+  expect(cutResult('é😀', 5)).toBe('é\n[Cut: the result is longer than the limit of 5 bytes.]');
+});
+
+describe('http tools', () => {
+  const routes = {
+    echo: async (req, res) => res.end(JSON.stringify({ ...req.headers, body: (await req.toArray()).join('') })),
+    status: (req, res, status) =>
+      res.writeHead(Number(status), { location: '/echo' }).end(`no ${SECRET} at http://${req.headers.host}${req.url}`),
+    endless: (_req, res) => res.write(SECRET.repeat(1000).slice(0, -3)),
+    cut: (req) => req.socket.resetAndDestroy(),
+    slow: (_req, res) => res.write('a start'),
+  };
+  const server = createServer((req, res) => {
+    const [, route, argument] = req.url.split('/');
+    routes[route](req, res, argument);
+  });
+  let port = 0;
+  const http = (path, settings = {}) => only({ http: `http://127.0.0.1:${port}/${path}`, headers: {}, ...settings });
+
+  beforeAll(async () => {
+    port = await listen(server);
+  });
+  afterAll(() => server.close().closeAllConnections());
+
+  test('post the arguments with the headers and the idempotency key', async () => {
+    const tool = await http('echo', { headers: { 'X-Key': SECRET }, parameters: { required: ['q'] } });
+    const { content, failure } = await run(tool, { q: 'é' });
+    expect(failure).toBeNull();
+    expect(JSON.parse(content)).toMatchObject({ body: '{"q":"é"}', 'idempotency-key': 'k1', 'x-key': '[secret]' });
+    expect(tool.checkArguments({})).toContain("required property 'q'");
+    expect(tool.idempotent).toBe(false);
+  });
+
+  test.each([
+    ...[400, 404, 422].map((status) => [status, 'rejected']),
+    ...[307, 401, 402, 403, 429, 500, 503].map((status) => [status, 'down']),
+  ])('class HTTP %i as %s, and show no address or secret', async (status, failure) => {
+    const outcome = await run(await http(`status/${status}`));
+    expect(outcome).toEqual({ failure, content: expect.stringContaining(`HTTP ${status}`) });
+    expect(outcome.content).not.toMatch(/127\.0\.0\.1|sk-/);
+  });
+
+  test.each([25, 10_000])('stop reading at %i bytes, and leave no part of a secret', async (max_result_bytes) => {
+    const { content, failure } = await run(await http('endless', { max_result_bytes }));
+    expect(failure).toBeNull();
+    expect(content).toMatch(/^[[\]secrt]+\n\[Cut/);
+  });
+
+  test('are unreachable only when the call was not sent', async () => {
+    expect(await run(await only({ http: `http://127.0.0.1:${await freePort()}/`, headers: {} }))).toEqual({
+      failure: 'unreachable',
+      content: 'The tool could not be reached (ECONNREFUSED).',
+    });
+    expect((await run(await only({ http: `https://127.0.0.1:${port}/echo`, headers: {} }))).failure).toBe(
+      'unreachable',
+    );
+    expect((await run(await http('cut'))).failure).toBe('lost');
+    expect((await run(await http('slow', { timeout_seconds: 0.05 }))).failure).toBe('lost');
+  });
+});
+
+describe('module tools', () => {
+  const module = (body, settings = {}) => only({ module: fileWith(`export default { ${body} }`), ...settings });
+
+  test.each([
+    ['run: (args, { idempotencyKey }) => ({ ...args, idempotencyKey })', '{"a":1,"idempotencyKey":"k1"}', null],
+    ['word: "mine", async run() { return this.word }', 'mine', null],
+    ['run() {}', 'null', null],
+    [`run() { throw new Error("bad ${SECRET}") }`, 'The tool failed: bad [secret]', 'error'],
+    ['run: () => Promise.reject({ status: 7 })', 'The tool failed: { status: 7 }', 'error'],
+    ['run: () => 1n', expect.stringContaining('BigInt'), 'error'],
+  ])('turn %s into a result', async (body, content, failure) => {
+    expect(await run(await module(body), { a: 1 })).toEqual({ content, failure });
+  });
+
+  test('describe themselves, unless the configuration does', async () => {
+    const tool = await module('description: "Own.", idempotent: true, run() {}', { idempotent: false });
+    expect([tool.definition.function.description, tool.idempotent]).toEqual(['Own.', false]);
+  });
+
+  test('time out and stop with the job, even if they ignore their signal', async () => {
+    const body = 'run(args, { signal }) { args.signal = signal; return new Promise(() => {}) }';
+    const [late, stopped] = [{}, {}];
+    expect((await run(await module(body, { timeout_seconds: 0.02 }), late)).content).toContain(
+      'timed out after 0.02 s',
+    );
+    const job = new AbortController();
+    const tool = await module(body);
+    const outcome = run(tool, stopped, job.signal);
+    setImmediate(() => job.abort());
+    expect((await outcome).failure).toBe('lost');
+    expect([late.signal.aborted, stopped.signal.aborted]).toEqual([true, true]);
+    expect((await run(tool, {}, job.signal)).failure).toBe('unreachable');
+  });
+
+  test.each([
+    ['export const run = () => 1', 'as its default'],
+    ['export default { run: 1 }', 'run: must be a function'],
+    ['export default { run() {}, parameters: { type: "objct" } }', 'The schema is not valid'],
+    ['throw new Error("no database")', 'no database'],
+  ])('stop the start, naming the key: %s', async (source, message) => {
+    const error = await open({ refund: { module: fileWith(source) } }).catch((thrown) => thrown);
+    expect(error).toBeInstanceOf(StartupError);
+    expect(error.message).toMatch(new RegExp(`^tools\\.refund .*${message}`));
+  });
+});
+
+test("a job's tools: sub-agents, the caller's functions, and what cannot be had", async () => {
+  const toolbox = await open({ ask: { agent: 'expert' } });
+  const defined = (name, parameters) => ({ type: 'function', function: { name, parameters } });
+  const { tools } = await toolbox.toolsFor(['ask', 'ask', defined('mine', { required: ['a'] })]);
+  expect([...tools.values()].map((tool) => tool.kind)).toEqual(['agent', 'caller']);
+  expect(tools.get('ask').checkArguments({ task: 'Go.' })).toBeNull();
+  expect(tools.get('ask').checkArguments({ task: 'Go.', limits: {} })).toContain('"limits"');
+  expect(tools.get('mine').checkArguments({})).toContain("'a'");
+  expect((await toolbox.toolsFor(['ask', defined('ask')])).kind).toBe('invalid');
+  expect((await toolbox.toolsFor([defined('mine', { type: 1 })])).kind).toBe('invalid');
+  expect(await toolbox.toolsFor(['gone'])).toEqual({ kind: 'unavailable', message: expect.stringContaining('gone') });
+});
+
+describe('MCP over stdio', () => {
+  const stdio = (args, env = {}) => ({ mcp: { command: process.execPath, args, env, cwd: folder } });
+  const filesystem = stdio([resolve('node_modules/@modelcontextprotocol/server-filesystem/dist/index.js'), folder]);
+
+  function odd(...flags) {
+    const STARTS = fileWith('', 'txt');
+    const pids = () => readFileSync(STARTS, 'utf8').split('\n').filter(Boolean).map(Number);
+    return { config: stdio([resolve('test/fixtures/odd-mcp-server.mjs'), ...flags], { STARTS, TOKEN: SECRET }), pids };
+  }
+
+  test('reads files through server-filesystem', async () => {
+    const tools = await toolsOf({ ...filesystem, only: ['read_text_file', 'read_media_file', 'move_file'] });
+    const read = tools.get('read_text_file');
+    expect([tools.size, read.idempotent, tools.get('move_file').idempotent]).toEqual([3, true, false]);
+    expect(read.checkArguments({})).toContain("'path'");
+    expect(await run(read, { path: fileWith('Café', 'txt') })).toEqual({ content: 'Café', failure: null });
+    expect((await run(read, { path: join(folder, 'absent') })).failure).toBe('error');
+    expect((await run(tools.get('read_media_file'), { path: fileWith('12345', 'png') })).content).toBe(
+      '[Not shown: image, image/png, 5 bytes]',
+    );
+  });
+
+  test('lists every page under names that providers accept, and passes on only its own environment', async () => {
+    vi.stubEnv('OPENAI_API_KEY', SECRET);
+    const tools = await toolsOf(odd().config);
+    expect([...tools.keys()]).toEqual(Array(7).fill(expect.stringMatching(/^[\w-]{1,64}$/)));
+    expect((await run([...tools.values()][2])).content).toBe('a/b');
+    expect((await run(tools.get('structured'))).content).toBe('{"answer":42}');
+    const { content } = await run(tools.get('env_list'));
+    expect(content).toContain('TOKEN');
+    expect(content).not.toContain('OPENAI_API_KEY');
+  });
+
+  test('starts a server again, once, after it dies', async () => {
+    const { config, pids } = odd();
+    const tools = await toolsOf(config);
+    expect((await run(tools.get('die'))).failure).toBe('lost');
+    const outcomes = await Promise.all(Array.from({ length: 20 }, () => run(tools.get('structured'))));
+    expect(outcomes.filter(({ failure }) => failure)).toEqual([]);
+    expect(pids()).toHaveLength(2);
+  });
+
+  test("follows timeout_seconds past the client's own minute", async () => {
+    const tools = await toolsOf({ ...odd().config, timeout_seconds: 300 });
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    const outcome = run(tools.get('hang'));
+    await vi.advanceTimersByTimeAsync(299_000);
+    const before = await Promise.race([outcome, 'still running']);
+    await vi.advanceTimersByTimeAsync(2000);
+    vi.useRealTimers();
+    expect([before, (await outcome).failure]).toEqual(['still running', 'lost']);
+  });
+
+  test('tries a broken server once for 200 jobs, and quotes its last output', async () => {
+    const { config, pids } = odd('--broken');
+    const toolbox = await open({ it: config });
+    await Promise.all(Array.from({ length: 199 }, () => toolbox.toolsFor(['it'])));
+    expect(await toolbox.toolsFor(['it'])).toEqual({
+      kind: 'unavailable',
+      message: expect.stringMatching(/tools\.it[\s\S]*cannot log in with \[secret\]/),
+    });
+    expect(pids()).toHaveLength(1);
+  });
+
+  test('names a missing command, and a misspelt entry of only', async () => {
+    const missing = { mcp: { ...filesystem.mcp, command: join(folder, 'absent') } };
+    const toolbox = await open({ missing, misspelt: { ...odd().config, only: ['dye'] } });
+    expect((await toolbox.toolsFor(['missing'])).message).toContain('ENOENT');
+    expect((await toolbox.toolsFor(['misspelt'])).message).toMatch(/"dye", but it has .*die/);
+  });
+
+  test('leaves no child behind, even one that ignores SIGTERM', async () => {
+    const { config, pids } = odd('--stubborn');
+    const toolbox = await open({ it: config });
+    await toolbox.toolsFor(['it']);
+    await toolbox.close();
+    expect(() => process.kill(pids()[0], 0)).toThrow('ESRCH');
+    expect((await toolbox.toolsFor(['it'])).kind).toBe('unavailable');
+  });
+});
+
+test('server-everything works over HTTP, through a kill and a restart', async () => {
+  const port = await freePort();
+  async function startServer() {
+    const script = resolve('node_modules/@modelcontextprotocol/server-everything/dist/index.js');
+    const child = spawn(process.execPath, [script, 'streamableHttp'], { env: { PORT: String(port) } });
+    onTestFinished(() => void child.kill('SIGKILL'));
+    let output = '';
+    for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
+    await vi.waitUntil(() => output.includes('listening'), 30_000);
+    return () => child.kill('SIGKILL') && once(child, 'close');
+  }
+
+  let kill = await startServer();
+  const toolbox = await open({ it: { mcp: { url: `http://127.0.0.1:${port}/mcp`, headers: {} } } });
+  const { tools } = await toolbox.toolsFor(['it']);
+  const echo = () => run(tools.get('echo'), { message: 'hi' });
+  const echoed = { content: 'Echo: hi', failure: null };
+  expect((await run(tools.get('get-tiny-image'))).content).toMatch(/\[Not shown: image, image\/png, \d+ bytes\]/);
+
+  // The new process knows nothing of the old session.
+  await kill();
+  kill = await startServer();
+  expect(await Promise.all([echo(), echo(), echo()])).toEqual([echoed, echoed, echoed]);
+
+  const long = run(tools.get('trigger-long-running-operation'), { duration: 600, steps: 1 });
+  expect(await echo()).toEqual(echoed);
+  await kill();
+  expect(await long).toEqual({ failure: 'lost', content: expect.stringContaining('no full answer') });
+  await vi.waitUntil(async () => (await echo()).failure === 'unreachable', 10_000);
+  const { kind, message } = await toolbox.toolsFor(['it']);
+  expect([kind, message]).toEqual(['unavailable', expect.stringContaining('ECONNREFUSED')]);
+  expect(message).not.toContain(String(port));
+
+  await startServer();
+  await vi.waitUntil(async () => (await toolbox.toolsFor(['it'])).kind === 'tools', 10_000);
+  expect(await echo()).toEqual(echoed);
+});
