@@ -1,0 +1,91 @@
+import { createHash } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import { type BatchOptions, batchOptionsSchema, type Row } from '../../shared/domain/batch.js';
+import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
+import { refuseDeepJson } from '../../shared/domain/sizes.js';
+import { isJsonObject } from './field-names.js';
+import { readJsonDocument } from './json-document.js';
+import { readUpload } from './multipart.js';
+import { documentRows, promptSource, type RowOptions, readRows } from './rows.js';
+import { limitedBody, type Spool, spool } from './spool.js';
+import { decodeUtf8 } from './text.js';
+
+export interface BatchInput {
+  options: BatchOptions;
+  /** Starts at the first row on each call. */
+  rows(): AsyncIterable<Row>;
+  /** A hash of the options and the content. A form's boundary and the order of its parts do not change it. */
+  fingerprint: string;
+  close(): Promise<void>;
+}
+
+/** Takes in the body of `POST /v1/batches`, which nothing else may have read. The caller closes the result. */
+export async function readBatchRequest(request: IncomingMessage): Promise<BatchInput> {
+  const type = request.headers['content-type']?.split(';')[0]?.trim().toLowerCase();
+  if (type === 'application/json') return readJsonBody(request);
+  if (type === 'multipart/form-data') return readForm(request);
+  throw invalid(
+    null,
+    `Content-Type is ${type?.slice(0, 60) || 'missing'}. Send application/json with {"jobs": [...]}, or multipart/form-data with a file (curl -F file=@rows.csv).`,
+  );
+}
+
+async function readJsonBody(request: IncomingMessage): Promise<BatchInput> {
+  const body = await spool(limitedBody(request));
+  return closingOnRefusal(body, async () => {
+    const options = await optionsBesideJobs(body);
+    const source = promptSource(rowOptions(options));
+    return batchInput(body, options, () => documentRows(decodeUtf8(body.open(), null), 'request', source));
+  });
+}
+
+async function readForm(request: IncomingMessage): Promise<BatchInput> {
+  const { file, filename, fields } = await readUpload(request, ['options']);
+  return closingOnRefusal(file, async () => {
+    const options = parseOptions(fields.get('options') || '{}');
+    const rows = readRows(file.open, { filename, ...rowOptions(options) });
+    return batchInput(file, options, () => rows);
+  });
+}
+
+async function closingOnRefusal(content: Spool, read: () => Promise<BatchInput>): Promise<BatchInput> {
+  try {
+    return await read();
+  } catch (error) {
+    await content.close();
+    throw error;
+  }
+}
+
+/** Options may follow the jobs, and a template changes what every row means, so they take a pass of their own. */
+async function optionsBesideJobs(body: Spool): Promise<BatchOptions> {
+  const options: BatchOptions = {};
+  for await (const found of readJsonDocument(decodeUtf8(body.open(), null), 'request')) {
+    if ('problem' in found) throw invalid(null, `Line ${found.line} of the body: ${found.problem}`);
+    if (!('member' in found)) continue;
+    if (found.member === 'jobs') throw invalid('jobs', 'jobs must be an array, such as [{"prompt": "Hello"}].');
+    Object.assign(options, parseOrRefuse(batchOptionsSchema, { [found.member]: found.value }));
+  }
+  return options;
+}
+
+function parseOptions(text: string): BatchOptions {
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (error) {
+    throw invalid('options', `options is not valid JSON (${(error as Error).message}).`);
+  }
+  if (!isJsonObject(value)) throw invalid('options', 'options must be a JSON object, such as {"budget": {"usd": 5}}.');
+  refuseDeepJson(value);
+  return parseOrRefuse(batchOptionsSchema, value);
+}
+
+function rowOptions({ template, defaults, overrides }: BatchOptions): RowOptions {
+  return { template, sharedPrompt: [defaults, overrides].some((fields) => fields?.prompt ?? fields?.messages) };
+}
+
+function batchInput(content: Spool, options: BatchOptions, rows: BatchInput['rows']): BatchInput {
+  const fingerprint = createHash('sha256').update(JSON.stringify(options)).update(content.sha256).digest('hex');
+  return { options, rows, fingerprint, close: content.close };
+}

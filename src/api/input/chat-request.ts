@@ -1,0 +1,28 @@
+import type { JsonObject } from '../../shared/domain/messages.js';
+import { invalid } from '../../shared/domain/refusal.js';
+import { isJsonObject, refuseMisspeltBound } from './field-names.js';
+
+const KEPT_FIELDS = new Set(['model', 'messages', 'tools', 'agent', 'limits', 'max_turns', 'budget', 'metadata']);
+
+/** Turns a Chat Completions body into job fields, which the caller still has to check. */
+export function fieldsFromChatRequest(body: unknown): JsonObject {
+  if (!isJsonObject(body)) throw invalid('body', 'body must be a Chat Completions request: {model, messages}.');
+  // Clients write null for what they leave unset. Even for limits, it must not lift the default.
+  const given = Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null));
+  const { stream = false, n = 1, max_tokens, max_completion_tokens = max_tokens, ...rest } = given;
+  if (stream !== false) {
+    throw invalid('stream', 'stream is not offered here. Remove it, or follow a job at GET /v1/jobs/{id}/events.');
+  }
+  if (n !== 1) throw invalid('n', 'n must be 1, since a job has one answer. Send the request once for each answer.');
+  if (max_tokens !== undefined && max_tokens !== max_completion_tokens) {
+    throw invalid('max_tokens', 'max_tokens and max_completion_tokens differ. Give one of them.');
+  }
+
+  const entries = Object.entries(rest);
+  const fields = Object.fromEntries(entries.filter(([name]) => KEPT_FIELDS.has(name)));
+  const params = entries.filter(([name]) => !KEPT_FIELDS.has(name));
+  for (const [name] of params) refuseMisspeltBound(name, 'max_completion_tokens');
+  if (max_completion_tokens !== undefined) fields.max_output_tokens = max_completion_tokens;
+  if (params.length > 0) fields.params = Object.fromEntries(params);
+  return fields;
+}

@@ -1,0 +1,89 @@
+import { parse } from 'csv-parse/sync';
+import { CSV_DIALECT, NO_SEPARATOR } from './csv-records.js';
+import { describeMissing, describeNoPrompt, looseName, type Template } from './template.js';
+import { listNames } from './text.js';
+
+const SEPARATORS = [',', ';', '\t', '|'];
+const MAX_TITLE_LINES = 10;
+
+/** Where the table begins: `offset` counts characters. */
+export type TableStart = { line: number; offset: number; separator: string } | { line: number; problem: string };
+
+interface Reading {
+  line: number;
+  offset: number;
+  separator: string;
+  names: string[];
+}
+
+/**
+ * The header is the first line that has the columns which the prompt needs, and the separator is the one that
+ * shows them. So neither is guessed from the look of the data.
+ */
+export function findTable(head: string, template: Template | undefined): TableStart | undefined {
+  const wanted = template?.names ?? ['prompt'];
+  const lacking = ({ names }: Reading): string[] =>
+    wanted.filter((name) => !names.some((header) => looseName(header) === looseName(name)));
+  const likeliest = (readings: Reading[]): Reading =>
+    readings.toSorted((a, b) => lacking(a).length - lacking(b).length || width(b) - width(a))[0] as Reading;
+  const lines = readFirstLines(head).map(likeliest);
+  if (lines.length === 0) return undefined;
+
+  const [match, nextMatch] = lines.filter((reading) => lacking(reading).length === 0);
+  // A title may be the very name of a column: "Company" above "company,city".
+  const header =
+    match?.names.length === 1 && nextMatch === lines[lines.indexOf(match) + 1] && (nextMatch?.names.length ?? 0) > 1
+      ? nextMatch
+      : match;
+  if (!header) {
+    const closest = likeliest(lines);
+    const shown = lacking(closest).length < wanted.length ? closest : (lines[0] as Reading);
+    return {
+      line: shown.line,
+      problem: template ? describeMissing(lacking(shown), shown.names) : describeNoPrompt(shown.names),
+    };
+  }
+  const above = lines.find(({ line }) => line === header.line - 1);
+  if (above && above.separator === header.separator && above.names.length >= Math.max(2, header.names.length)) {
+    const first = lines[0] as Reading;
+    return {
+      line: first.line,
+      problem: `The columns here are ${listNames(first.names)}; ${listNames(wanted)} first shows on line ${header.line}. If the header is there, delete the lines above it; if not, rename a column or give a template that names these.`,
+    };
+  }
+  return header;
+}
+
+/** A lone header with a separator after it still shows which one the file uses. */
+function width({ names, separator }: Reading): number {
+  return separator === NO_SEPARATOR ? 0 : names.length;
+}
+
+/** The first lines that are not blank, each split in every way that it could be. */
+function readFirstLines(head: string): Reading[][] {
+  const lines: Reading[][] = [];
+  let separators = SEPARATORS;
+  let line = 0;
+  for (const { 0: text, index: offset } of head.matchAll(/[^\r\n]*(?:\r\n|\r|\n|$)/g)) {
+    line++;
+    const declared = lines.length === 0 && /^"?sep=(.)"?[,;\s]*$/i.exec(text)?.[1];
+    if (declared) separators = [declared];
+    if (declared || /^[\s,;|"]*$/.test(text)) continue;
+    lines.push(separators.map((separator) => ({ line, offset, ...firstRecord(head.slice(offset), separator) })));
+    if (lines.length > MAX_TITLE_LINES) break;
+  }
+  return lines;
+}
+
+function firstRecord(text: string, separator: string): Pick<Reading, 'separator' | 'names'> {
+  const [cells = []] = parse(text, { ...CSV_DIALECT, delimiter: separator, to: 1, skip_records_with_error: true });
+  return { separator: cells.length > 1 ? separator : NO_SEPARATOR, names: cells.map(headerName).filter(Boolean) };
+}
+
+/** A space before a quoted header hides its quotes from the parser. */
+export function headerName(cell: string): string {
+  return cell
+    .trim()
+    .replace(/^"([^"]*)"$/, '$1')
+    .trim();
+}

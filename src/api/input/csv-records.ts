@@ -1,0 +1,107 @@
+import { finished } from 'node:stream/promises';
+import { CsvError, parse } from 'csv-parse';
+import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
+import { LINE_BREAK, rowTooLarge } from './text.js';
+
+export type CsvRecord = { line: number; cells: string[] } | { line: number; problem: string };
+
+/** Decoded text never holds a NUL, so with this separator each row is one cell. */
+export const NO_SEPARATOR = '\0';
+
+export const CSV_DIALECT = { record_delimiter: ['\r\n', '\n', '\r'], relax_quotes: true, relax_column_count: true };
+
+const QUOTING_FIX = 'Put the whole cell in quotes and write each quote inside it twice ("").';
+
+/** Every record from `firstLine` on, blank ones too, with the line on which it starts. */
+export async function* readCsvRecords(
+  text: AsyncIterable<string>,
+  separator: string,
+  firstLine: number,
+): AsyncGenerator<CsvRecord> {
+  const records: CsvRecord[] = [];
+  let line = firstLine;
+  let charsSinceRecord = 0;
+  const parser = parse({ ...CSV_DIALECT, delimiter: separator, raw: true });
+  // Records are taken as they are made, because a stream that fails drops those that it still holds.
+  parser.on('data', ({ record, raw }: { record: string[]; raw: string }) => {
+    if (Buffer.byteLength(raw) > MAX_JOB_BYTES) return parser.destroy(rowTooLarge(line));
+    const cells = record.some((cell) => cell.startsWith('"')) ? splitWithStrayQuotes(raw, separator) : record;
+    // The parser's own count takes a CRLF inside a cell for two lines.
+    const lastLine = line + record.reduce((sum, cell) => sum + (cell.match(LINE_BREAK)?.length ?? 0), 0);
+    records.push(cells ? { line, cells } : { line, problem: describeStrayQuote(line, lastLine) });
+    line = lastLine + 1;
+    charsSinceRecord = 0;
+  });
+  const ended = finished(parser).catch((error: unknown) => error);
+  try {
+    for await (const piece of text) {
+      charsSinceRecord += piece.length;
+      await new Promise((resolve) => parser.write(piece, resolve));
+      yield* records.splice(0);
+      if (parser.errored) break;
+      if (charsSinceRecord > MAX_JOB_BYTES)
+        throw rowTooLarge(line, 'Shorten it, or close the quote that is open there.');
+    }
+    parser.end();
+    const error = await ended;
+    yield* records;
+    if (error instanceof CsvError && error.code === 'CSV_QUOTE_NOT_CLOSED') {
+      yield {
+        line,
+        problem: `A quote opens here and is never closed, so it would swallow the rows below. ${QUOTING_FIX}`,
+      };
+    } else if (error) throw error;
+  } finally {
+    parser.destroy();
+  }
+}
+
+function describeStrayQuote(line: number, lastLine: number): string {
+  const reach = lastLine > line ? `, so lines ${line} to ${lastLine} would be read as one row` : '';
+  return `The quotes here do not pair up${reach}. ${QUOTING_FIX}`;
+}
+
+/**
+ * Splits a record in which a quoted cell may hold quotes that nobody doubled. The parser keeps the outer quotes of
+ * such a cell and ends it at the next separator. Gives undefined where more than one reading is likely.
+ */
+function splitWithStrayQuotes(raw: string, separator: string): string[] | undefined {
+  const text = raw.replace(/\r?\n$|\r$/, '');
+  const cells: string[] = [];
+  for (let start = 0; start <= text.length; ) {
+    const cell = text[start] === '"' ? quotedCell(text, start, separator) : plainCell(text, start, start, separator);
+    if (!cell) return undefined;
+    cells.push(cell.value);
+    start = cell.end + 1;
+  }
+  return cells;
+}
+
+type Cell = { value: string; end: number };
+
+function plainCell(text: string, start: number, from: number, separator: string): Cell {
+  const next = text.indexOf(separator, from);
+  const end = next < 0 ? text.length : next;
+  return { value: text.slice(start, end), end };
+}
+
+function quotedCell(text: string, start: number, separator: string): Cell | undefined {
+  const endsCell = (quote: number): boolean => quote + 1 === text.length || text[quote + 1] === separator;
+  let quote = text.indexOf('"', start + 1);
+  while (quote >= 0 && text[quote + 1] === '"') quote = text.indexOf('"', quote + 2);
+  if (quote < 0) return undefined;
+  const before = text.slice(start + 1, quote);
+  if (endsCell(quote)) return { value: before.replaceAll('""', '"'), end: quote + 1 };
+  if (/[\r\n]/.test(before)) return undefined;
+
+  // `"Hello" she said` is a plain cell that happens to start with a quotation.
+  const closesQuotation = /[^\s([{:=]$/.test(before) && !before.endsWith(separator);
+  if (closesQuotation && !/[\p{L}\p{N}]/u.test(text[quote + 1] ?? '')) return plainCell(text, start, quote, separator);
+
+  // `"She said "Hello""` is a quoted cell. It ends at a quote that leaves those inside it in pairs.
+  for (let paired = false; ; paired = !paired) {
+    quote = text.indexOf('"', quote + 1);
+    if (quote < 0 || before.endsWith(separator)) return undefined;
+    if (paired && endsCell(quote)) return { value: text.slice(start + 1, quote), end: quote + 1 };
+  }
+}

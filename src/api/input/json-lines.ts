@@ -1,0 +1,40 @@
+import type { Row } from '../../shared/domain/batch.js';
+import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
+import { type PromptSource, rowFromJson } from './json-row.js';
+import { LINE_BREAK, rowTooLarge } from './text.js';
+
+export async function* readJsonLines(text: AsyncIterable<string>, source: PromptSource): AsyncGenerator<Row> {
+  let line = 1;
+  let pending = '';
+  for await (const piece of text) {
+    for (const [index, part] of piece.split(LINE_BREAK).entries()) {
+      if (index > 0) {
+        if (pending.trim()) yield parseLine(pending, line, source);
+        pending = '';
+        line++;
+      }
+      pending += part;
+      if (pending.length > MAX_JOB_BYTES) throw rowTooLarge(line);
+    }
+  }
+  if (pending.trim()) yield parseLine(pending, line, source);
+}
+
+function parseLine(text: string, line: number, source: PromptSource): Row {
+  if (Buffer.byteLength(text) > MAX_JOB_BYTES) throw rowTooLarge(line);
+  let value: unknown;
+  try {
+    // Trimming also drops the BOM that joining two files leaves at the start of a line.
+    value = JSON.parse(text.trim());
+  } catch (error) {
+    return { line, problem: `Not valid JSON (${(error as Error).message}). Each line must be one whole JSON object.` };
+  }
+  const numberText = (name: string): string | undefined => {
+    const key = JSON.stringify(name);
+    for (const { 1: digits, index } of text.matchAll(/"\s*:\s*(-?\d[\d.eE+-]*)/g)) {
+      if (text.endsWith(key, index + 1) && Number(digits) === (value as Record<string, unknown>)[name]) return digits;
+    }
+    return undefined;
+  };
+  return rowFromJson({ line, value, numberText }, source);
+}

@@ -1,0 +1,104 @@
+import type { Row } from '../../shared/domain/batch.js';
+import { jobFieldsSchema } from '../../shared/domain/job-request.js';
+import type { JsonObject } from '../../shared/domain/messages.js';
+import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { refuseDeepJson } from '../../shared/domain/sizes.js';
+import { fieldsFromChatRequest } from './chat-request.js';
+import { isJsonObject, refuseMisspeltBound } from './field-names.js';
+import { describeMissing, describeNoPrompt, fillTemplate, looseName, type Template } from './template.js';
+
+export interface JsonRow {
+  line: number;
+  value: unknown;
+  /** A number field as it was written: parsing drops the 0 of 1.50 and the last digits of a long id. */
+  numberText(name: string): string | undefined;
+}
+
+export interface PromptSource {
+  template: Template | undefined;
+  /** The batch's defaults or overrides have a prompt, so a row needs none. */
+  sharedPrompt: boolean;
+}
+
+type Content = { fields: JsonObject; data: JsonObject };
+
+const JOB_FIELDS = new Set(Object.keys(jobFieldsSchema.shape));
+const CHAT_URL = /^(\/v1)?\/chat\/completions$/;
+
+/** Under a template every row is a record. Otherwise it is an OpenAI Batch line or a job. */
+export function rowFromJson(row: JsonRow, { template, sharedPrompt }: PromptSource): Row {
+  const { line, value } = row;
+  if (!isJsonObject(value)) return { line, problem: 'A row must be a JSON object, such as {"prompt": "Hello"}.' };
+  const textOf = (name: string): string => {
+    const field = value[name] ?? '';
+    if (typeof field === 'string') return field;
+    return (typeof field === 'number' && row.numberText(name)) || JSON.stringify(field);
+  };
+  try {
+    refuseDeepJson(value);
+    const { custom_id: id, ...rest } = value;
+    let content: Content;
+    if (template) content = { fields: { prompt: promptFromRecord(value, template, line, textOf) }, data: rest };
+    else if (isBatchLine(rest)) content = fromBatchLine(rest);
+    else content = fromJob(rest, sharedPrompt);
+
+    const { fields, data } = content;
+    if (id !== undefined && id !== null) fields.custom_id = typeof id === 'number' ? textOf('custom_id') : id;
+    const input = Object.entries(data).map(([name, field]) => [name, lostDigits(field) ? textOf(name) : field]);
+    return { line, fields, input: input.length > 0 ? Object.fromEntries(input) : null };
+  } catch (error) {
+    if (error instanceof Refusal && error.code === 'invalid_request') return { line, problem: error.message };
+    throw error;
+  }
+}
+
+function lostDigits(value: unknown): boolean {
+  return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+}
+
+function promptFromRecord(
+  record: JsonObject,
+  template: Template,
+  line: number,
+  textOf: (name: string) => string,
+): string {
+  const keyOf = (name: string): string | undefined => {
+    if (Object.hasOwn(record, name)) return name;
+    const alike = Object.keys(record).filter((key) => looseName(key) === looseName(name));
+    return alike.length === 1 ? alike[0] : undefined;
+  };
+  const missing = template.names.filter((name) => keyOf(name) === undefined);
+  if (missing.length > 0) throw invalid('template', describeMissing(missing, Object.keys(record)));
+  return fillTemplate(template, line, (name) => textOf(keyOf(name) as string));
+}
+
+/** A job may have data named url or body, as a crawled page does. */
+function isBatchLine(row: JsonObject): boolean {
+  if ('prompt' in row || 'messages' in row) return false;
+  return isJsonObject(row.body) || ('method' in row && 'url' in row);
+}
+
+function fromBatchLine({ method = 'POST', url = '/v1/chat/completions', body, ...data }: JsonObject): Content {
+  if (typeof url !== 'string' || !CHAT_URL.test(url)) {
+    throw invalid('url', `url is ${JSON.stringify(url).slice(0, 60)}; only /v1/chat/completions can be run.`);
+  }
+  if (method !== 'POST') throw invalid('method', 'method must be POST.');
+  for (const name of Object.keys(data)) {
+    if (JOB_FIELDS.has(name) && name !== 'metadata')
+      throw invalid(name, `${name} has no effect beside body. Move it into body.`);
+    refuseMisspeltBound(name, 'max_completion_tokens in body');
+  }
+  return { fields: fieldsFromChatRequest(body), data };
+}
+
+function fromJob(row: JsonObject, sharedPrompt: boolean): Content {
+  if (!('prompt' in row || 'messages' in row || sharedPrompt))
+    throw invalid('prompt', describeNoPrompt(Object.keys(row)));
+  const entries = Object.entries(row);
+  const data = entries.filter(([name]) => !JOB_FIELDS.has(name));
+  for (const [name] of data) refuseMisspeltBound(name);
+  return {
+    fields: Object.fromEntries(entries.filter(([name]) => JOB_FIELDS.has(name))),
+    data: Object.fromEntries(data),
+  };
+}
