@@ -1,5 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
 import type { Config, ToolConfig } from './config.js';
+import type { Environment } from './environment.js';
 
 /** Secrets are cut out of text, so a placeholder such as "none" or "ollama" would damage honest words. */
 const SHORTEST_SECRET = 8;
@@ -17,9 +18,15 @@ export function collectSecrets(config: Omit<Config, 'secrets'>, variables: Recor
     config.webhooks.secret?.replace(/^whsec_/, ''),
     ...inUrl(config.redisUrl ?? ''),
     ...[...config.tools.values()].flatMap(inTool),
-    ...inPairs(Object.entries(variables).filter(([name]) => CREDENTIAL_NAME.test(name))),
+    ...secretVariables(variables),
   ];
   return [...new Set(found)].filter((secret): secret is string => (secret?.length ?? 0) >= SHORTEST_SECRET);
+}
+
+export function secretVariables(variables: Environment): string[] {
+  return Object.entries(variables)
+    .flatMap(([name, value = '']) => (CREDENTIAL_NAME.test(name) ? inPairs([[name, value]]) : []))
+    .filter((secret) => secret.length >= SHORTEST_SECRET);
 }
 
 function inTool(tool: ToolConfig): string[] {

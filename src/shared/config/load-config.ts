@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { isLoopbackHost } from './access.js';
-import { collectSecrets } from './collect-secrets.js';
+import { collectSecrets, secretVariables } from './collect-secrets.js';
 import type { Config, KeyConfig } from './config.js';
 import { type Environment, keyVariable, processSettings } from './environment.js';
 import { Mistake } from './mistake.js';
@@ -9,6 +9,7 @@ import { parseConfigFile } from './parse-file.js';
 import { resolveAgents } from './resolve-agents.js';
 import { resolveModels, resolveProviders } from './resolve-providers.js';
 import { resolveTools } from './resolve-tools.js';
+import { withoutSecrets } from './secrets.js';
 import { StartupError } from './startup-error.js';
 
 /** Reads the environment and the configuration file, or throws a StartupError that names the key and the fix. */
@@ -36,7 +37,9 @@ export function loadConfig(env: Environment, cwd: string): Config {
     }
     return { ...config, secrets: collectSecrets(config, variables) };
   } catch (error) {
-    throw error instanceof Mistake ? new StartupError(`${fileName}: ${error.message}`) : error;
+    if (!(error instanceof Mistake)) throw error;
+    // A refusal may quote a value, and that value may be a key that was put in the wrong place.
+    throw new StartupError(withoutSecrets(`${fileName}: ${error.message}`, secretVariables(env)));
   }
 }
 

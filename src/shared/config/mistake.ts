@@ -7,11 +7,15 @@ export class Mistake extends Error {
 
 /** The end of a sentence about a name that is not known: the likely one, or else all of them. */
 export function suggest(name: string, known: readonly string[]): string {
-  const [nearest] = known
+  const meant = nearest(name, known);
+  return meant ? `did you mean ${meant}?` : `use one of ${known.join(', ')}.`;
+}
+
+export function nearest(name: string, known: readonly string[]): string | undefined {
+  return known
     .map((candidate) => ({ candidate, edits: editDistance(name.toLowerCase(), candidate.toLowerCase()) }))
     .filter(({ edits }) => edits <= Math.max(2, name.length / 4))
-    .sort((a, b) => a.edits - b.edits);
-  return nearest ? `did you mean ${nearest.candidate}?` : `use one of ${known.join(', ')}.`;
+    .sort((a, b) => a.edits - b.edits)[0]?.candidate;
 }
 
 function editDistance(from: string, to: string): number {

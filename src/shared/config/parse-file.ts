@@ -1,10 +1,10 @@
-import { isMap, isScalar, LineCounter, parseDocument } from 'yaml';
+import { LineCounter, parseDocument } from 'yaml';
 import { z } from 'zod';
 import type { Environment } from './environment.js';
 import { Mistake, suggest } from './mistake.js';
 import { type ConfigFile, configFileSchema } from './schema.js';
 
-const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
+const VARIABLE = /\$(\$?)\{([^{}]*)\}/g;
 const YAML_WORDS: Record<string, string> = {
   string: 'text; put it in quotes',
   object: 'a map of keys and values',
@@ -25,7 +25,9 @@ export function parseConfigFile(
   const filled = mapText(parseYaml(text), [], (value, path) =>
     value.replace(VARIABLE, (written: string, escaped: string, name: string) => {
       if (escaped) return written.slice(1);
-      const found = env[name];
+      if (!/^\w+$/.test(name))
+        throw new Mistake(path, `a variable is written \${NAME}, and plain text $\${like this}.`);
+      const found = Object.hasOwn(env, name) ? env[name] : undefined;
       if (!found) throw new Mistake(path, `the variable ${name} is not set; set it in the environment or in .env.`);
       filledPaths.add(path.join('.'));
       variables[name] = found;
@@ -55,14 +57,10 @@ function parseYaml(text: string): unknown {
     const fix = hasBareVariable ? 'inside { } or [ ], put quotes around a variable' : error.message.split(': "')[0];
     throw new Mistake([], `line ${line} is not valid YAML (${fix}).`);
   }
-  // A section whose entries are all commented out is an absent one.
-  if (isMap(document.contents)) {
-    document.contents.items = document.contents.items.filter(
-      ({ value }) => !(isScalar(value) && value.source === '' && value.value === null),
-    );
-  }
   try {
-    return JSON.parse(JSON.stringify(document.toJS() ?? {}));
+    const value = document.toJS() ?? {};
+    JSON.stringify(value); // Throws on a cycle.
+    return value;
   } catch {
     throw new Mistake(
       [],

@@ -1,7 +1,7 @@
 import { BUILT_IN_PROVIDERS } from './built-in-providers.js';
 import type { ModelConfig, ProviderConfig } from './config.js';
 import { type Environment, keyVariable, urlVariable } from './environment.js';
-import { Mistake } from './mistake.js';
+import { Mistake, nearest } from './mistake.js';
 import type { ConfigFile } from './schema.js';
 
 const PROVIDER_DEFAULTS = {
@@ -29,6 +29,8 @@ export function resolveProviders(file: ConfigFile, env: Environment): Map<string
   for (const [name, given] of Object.entries(file.providers)) {
     if (BUILT_IN_PROVIDERS.has(name)) continue;
     if (!given.base_url) {
+      const meant = nearest(name, [...BUILT_IN_PROVIDERS.keys()]);
+      if (meant) throw new Mistake(['providers', name], `is not built in and has no base_url; did you mean ${meant}?`);
       throw new Mistake(
         ['providers', name, 'base_url'],
         'is missing; give the address, such as http://127.0.0.1:8000/v1.',

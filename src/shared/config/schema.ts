@@ -99,14 +99,19 @@ const webhooksSchema = z.strictObject({
       'must be base64, with or without "whsec_" before it; make one with: openssl rand -base64 32',
     )
     .optional(),
-  allow_hosts: z.array(textSchema).default([]),
+  allow_hosts: z.array(z.string().regex(/^[\w.:[\]-]+$/, 'must be a host alone, such as hooks.internal.')).default([]),
 });
 
+/** A list of names whose entries are all commented out is an empty one. */
+function section<Entry extends z.ZodType>(name: z.ZodString, entry: Entry): z.ZodType<Record<string, z.output<Entry>>> {
+  return z.preprocess((value) => value ?? {}, z.record(name, entry)).default({});
+}
+
 export const configFileSchema = z.strictObject({
-  providers: z.record(nameSchema, providerSchema).default({}),
-  models: z.record(textSchema, modelSchema).default({}),
-  tools: z.record(toolNameSchema, toolSchema).default({}),
-  agents: z.record(textSchema, jobFieldsSchema).default({}),
+  providers: section(nameSchema, providerSchema),
+  models: section(textSchema, modelSchema),
+  tools: section(toolNameSchema, toolSchema),
+  agents: section(textSchema, jobFieldsSchema),
   defaults: jobFieldsSchema.default({}),
   ceilings: limitsSchema.default({}),
   budget: periodBudgetSchema.optional(),
