@@ -1,0 +1,51 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { JsonObject } from '../../../shared/domain/messages.js';
+import type { Fetch } from '../undici-fetch.js';
+import { type DemoRequest, hashOf, nextMove } from './demo-agent.js';
+
+const CHARACTERS_PER_TOKEN = 4;
+const MS_BETWEEN_CHUNKS = 5;
+
+/** A simulated Chat Completions server, reached through the same client code as a real one. */
+export const demoFetch: Fetch = async (_url, init = {}) => {
+  const sent = init.body as string;
+  const signal = init.signal ?? undefined;
+  const request: DemoRequest = JSON.parse(sent);
+  if (request.model !== 'agent') {
+    const message = `The only simulated model is demo:agent, not demo:${request.model}.`;
+    return Response.json({ error: { code: 'model_not_found', message } }, { status: 404 });
+  }
+  await sleep(100 + (hashOf(sent) % 200), undefined, { signal });
+
+  const { text, tool } = nextMove(request);
+  const written = text.slice(
+    0,
+    (request.max_tokens ?? request.max_completion_tokens ?? text.length) * CHARACTERS_PER_TOKEN,
+  );
+  const call = {
+    index: 0,
+    id: `call_${request.messages.length}`,
+    type: 'function',
+    function: { name: tool, arguments: written },
+  };
+  const message = tool ? { tool_calls: [call] } : { content: written };
+  const finish_reason = written !== text ? 'length' : tool ? 'tool_calls' : 'stop';
+  const usage = { prompt_tokens: tokensIn(sent), completion_tokens: tokensIn(written) };
+  if (!request.stream) return Response.json({ choices: [{ message, finish_reason }], usage });
+
+  const deltas = tool ? [message] : written.split(/(?<= )/).map((content) => ({ content }));
+  const chunks = [...deltas.map((delta) => ({ choices: [{ delta }] })), { choices: [{ finish_reason }], usage }];
+  return new Response(eventStream(chunks, signal), { headers: { 'content-type': 'text/event-stream' } });
+};
+
+async function* eventStream(chunks: JsonObject[], signal: AbortSignal | undefined): AsyncGenerator<Uint8Array> {
+  for (const chunk of chunks) {
+    yield Buffer.from(`data: ${JSON.stringify(chunk)}\n\n`);
+    await sleep(MS_BETWEEN_CHUNKS, undefined, { signal });
+  }
+  yield Buffer.from('data: [DONE]\n\n');
+}
+
+function tokensIn(text: string): number {
+  return Math.ceil(text.length / CHARACTERS_PER_TOKEN);
+}
