@@ -63,7 +63,7 @@ describe('checking a value', () => {
     expect(compileSchema({ const: 'kept' })).toBe(first);
     times(256, (index) => compileSchema({ const: index }));
     expect(compileSchema({ const: 'kept' })).not.toBe(first);
-  }, 30_000);
+  });
 });
 
 describe('a schema that cannot be used', () => {
@@ -79,20 +79,17 @@ describe('a schema that cannot be used', () => {
     ['a $ref to itself', { $ref: '#' }, 'leads back to itself'],
     ['a ring of $ref', { $ref: '#/$defs/a', $defs: { a: { $ref: '#/$defs/b' }, b: { $ref: '#/$defs/a' } } }, 'itself'],
     ['$ref that multiply', { $ref: '#/$defs/d0', $defs: doubling }, 'too costly'],
-  ])(
-    'is refused for %s',
-    (_name, schema, message) => {
-      expect(() => checkSchema('output_schema', schema)).toThrow(
-        expect.objectContaining({ status: 400, param: 'output_schema', message: expect.stringContaining(message) }),
-      );
-    },
-    30_000,
-  );
+  ])('is refused for %s', (_name, schema, message) => {
+    expect(() => checkSchema('output_schema', schema)).toThrow(
+      expect.objectContaining({ status: 400, param: 'output_schema', message: expect.stringContaining(message) }),
+    );
+  });
 });
 
 describe('a check that would not end', () => {
   test.each([
     ['a catastrophic pattern', { pattern: '^(a+)+$' }, `${'a'.repeat(60)}!`, 'aaa'],
+    ['a polynomial pattern', { pattern: `^${'a*'.repeat(20)}$` }, `${'a'.repeat(60)}!`, 'aaa'],
     ['a catastrophic key', { patternProperties: { '^(a+)+$': false } }, { [`${'a'.repeat(60)}!`]: 1 }, { b: 1 }],
     ['hidden $ref that multiply', { properties: { a: { $ref: '#/$defs/d0' } }, $defs: doubling }, { a: 1 }, {}],
     ['uniqueItems', { uniqueItems: true }, times(100_000, (id) => ({ id })), [{ id: 1 }, { id: 2 }]],
@@ -103,15 +100,11 @@ describe('a check that would not end', () => {
       [],
     ],
     ['a bottomless value', { items: { $ref: '#' } }, times(100_000, Number).reduce((inner) => [inner], []), [[]]],
-  ])(
-    'is stopped for %s, and the schema still works',
-    (_name, schema, costly, cheap) => {
-      const check = compileSchema(schema);
-      expect(check(costly)).toContain('too costly');
-      expect(check(cheap)).toBeNull();
-    },
-    30_000,
-  );
+  ])('is stopped for %s, and the schema still works', (_name, schema, costly, cheap) => {
+    const check = compileSchema(schema);
+    expect(check(costly)).toContain('too costly');
+    expect(check(cheap)).toBeNull();
+  });
 
   test('is not confused with one that was only kept off the CPU', () => {
     const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250);

@@ -1,23 +1,20 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pino } from 'pino';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { StartupError } from '../src/shared/config/startup-error.js';
 import { cutResult } from '../src/worker/tools/results.js';
 import { Toolbox } from '../src/worker/tools/toolbox.js';
-
-vi.setConfig({ testTimeout: 60_000 });
+import { freePort, startProcess, tempFolder } from './support/processes.js';
+import { until } from './support/until.js';
 
 const SECRET = 'sk-0123456789abcdef';
 const SETTINGS = { approval: false, usd_per_call: 0, timeout_seconds: 60, max_result_bytes: 100_000 };
-const folder = realpathSync(mkdtempSync(join(tmpdir(), 'stipend-tools-')));
+const folder = realpathSync(tempFolder());
 let files = 0;
 
-afterAll(() => rmSync(folder, { recursive: true }));
 afterEach(() => vi.unstubAllEnvs());
 
 async function open(tools) {
@@ -46,13 +43,6 @@ function fileWith(text, extension = 'mjs') {
 async function listen(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return server.address().port;
-}
-
-async function freePort() {
-  const server = createServer();
-  const port = await listen(server);
-  await once(server.close(), 'close');
-  return port;
 }
 
 test('a result is cut between characters, and says so', () => {
@@ -262,12 +252,11 @@ test('server-everything works over HTTP, through a kill and a restart', async ()
   const port = await freePort();
   async function startServer() {
     const script = resolve('node_modules/@modelcontextprotocol/server-everything/dist/index.js');
-    const child = spawn(process.execPath, [script, 'streamableHttp'], { env: { PORT: String(port) } });
-    onTestFinished(() => void child.kill('SIGKILL'));
-    let output = '';
-    for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
-    await vi.waitUntil(() => output.includes('listening'), 30_000);
-    return () => child.kill('SIGKILL') && once(child, 'close');
+    const child = startProcess(process.execPath, [script, 'streamableHttp'], { env: { PORT: String(port) } });
+    const kill = async () => void (await child.stop('SIGKILL'));
+    onTestFinished(kill);
+    await child.waitForOutput(/listening/);
+    return kill;
   }
 
   let kill = await startServer();
@@ -286,12 +275,12 @@ test('server-everything works over HTTP, through a kill and a restart', async ()
   expect(await echo()).toEqual(echoed);
   await kill();
   expect(await long).toEqual({ failure: 'lost', content: expect.stringContaining('no full answer') });
-  await vi.waitUntil(async () => (await echo()).failure === 'unreachable', 10_000);
+  await until(async () => (await echo()).failure === 'unreachable');
   const { kind, message } = await toolbox.toolsFor(['it']);
   expect([kind, message]).toEqual(['unavailable', expect.stringContaining('ECONNREFUSED')]);
   expect(message).not.toContain(String(port));
 
   await startServer();
-  await vi.waitUntil(async () => (await toolbox.toolsFor(['it'])).kind === 'tools', 10_000);
+  await until(async () => (await toolbox.toolsFor(['it'])).kind === 'tools');
   expect(await echo()).toEqual(echoed);
 });

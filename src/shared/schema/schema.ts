@@ -2,6 +2,7 @@ import { MissingRefError, type ValidateFunction } from 'ajv';
 import type { JsonObject } from '../domain/messages.js';
 import { invalid } from '../domain/refusal.js';
 import { refuseDeepJson } from '../domain/sizes.js';
+import { maxUntimedSize, roomAfter } from './cost.js';
 import { OverCpuLimit, withinCpuLimit } from './cpu-limit.js';
 import { buildValidator, describeProblems } from './validator.js';
 
@@ -17,10 +18,6 @@ const COMPILE_CPU_MS = 2000;
 const CHECK_CPU_MS = 200;
 /** Once a schema has run out of time it gets this little, or a batch that shares it would stall a worker. */
 const SUSPECT_CHECK_CPU_MS = 10;
-
-/** Without these keywords, a check costs at most the schema's size times the value's. */
-const COSTLY_KEYWORDS = /"(\$ref|\$dynamicRef|\$recursiveRef|pattern|patternProperties|uniqueItems)":/;
-const MAX_UNTIMED_WORK = 500_000;
 
 /** Most references that loop or multiply do so whatever the value, and these bring that out before any job runs. */
 const PROBES = [{}, [], '', 0, null];
@@ -61,9 +58,8 @@ function buildCheck(schema: JsonObject, text: string, cpuLimitMs: number): Schem
   if (bytes > MAX_SCHEMA_BYTES) throw new Error(`The schema has ${bytes} bytes; the limit is ${MAX_SCHEMA_BYTES}.`);
   try {
     const validate = buildValidator(schema, cpuLimitMs);
-    if (!COSTLY_KEYWORDS.test(text)) return boundedCheck(validate, MAX_UNTIMED_WORK / bytes);
     withinCpuLimit(cpuLimitMs, () => PROBES.map((probe) => validate(probe)));
-    return boundedCheck(validate, 0);
+    return boundedCheck(validate, maxUntimedSize(schema, text));
   } catch (error) {
     throw new Error(explainFault(error as Error));
   }
@@ -78,12 +74,11 @@ function explainFault(error: Error): string {
   return `The schema is not valid: ${error.message}`;
 }
 
-/** Timing a check costs far more than a plain check does, so small values under plain schemas go without. */
-function boundedCheck(validate: ValidateFunction, maxUntimedSize: number): SchemaCheck {
+function boundedCheck(validate: ValidateFunction, untimedSize: number): SchemaCheck {
   let cpuLimitMs = CHECK_CPU_MS;
   return (value) => {
     try {
-      const small = roomAfter(value, maxUntimedSize) > 0;
+      const small = roomAfter(value, untimedSize) > 0;
       const valid = small ? validate(value) : withinCpuLimit(cpuLimitMs, () => validate(value));
       return valid ? null : describeProblems(validate.errors ?? []);
     } catch (error) {
@@ -93,16 +88,4 @@ function boundedCheck(validate: ValidateFunction, maxUntimedSize: number): Schem
       validate.errors = null;
     }
   };
-}
-
-/** Takes a value's size from `room`, and stops counting when there is none left. */
-function roomAfter(value: unknown, room: number): number {
-  if (typeof value === 'string') return room - 1 - value.length / 32;
-  let left = room - 1;
-  if (typeof value !== 'object' || value === null) return left;
-  for (const child of Object.values(value)) {
-    if (left <= 0) break;
-    left = roomAfter(child, left);
-  }
-  return left;
 }

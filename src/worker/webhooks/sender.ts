@@ -2,7 +2,6 @@ import { lookup } from 'node:dns';
 import type { LookupFunction } from 'node:net';
 import { Webhook } from 'standardwebhooks';
 import { Agent, request } from 'undici';
-import { StartupError } from '../../shared/config/startup-error.js';
 import { isAllowedHost, isPublicAddress, namesPrivateHost } from '../../shared/domain/webhook-address.js';
 
 const TIMEOUT_MS = 15_000;
@@ -33,11 +32,7 @@ export class WebhookSender {
     secret: string,
     private readonly allowHosts: string[],
   ) {
-    try {
-      this.signer = new Webhook(secret);
-    } catch {
-      throw new StartupError('webhooks.secret: must be base64. Make one with: echo "whsec_$(openssl rand -base64 32)"');
-    }
+    this.signer = new Webhook(secret);
   }
 
   async send(id: string, url: URL, body: string): Promise<Delivery> {
