@@ -80,6 +80,13 @@ describe('http tools', () => {
     expect(tool.idempotent).toBe(false);
   });
 
+  test('send a user and password in the URL as Basic credentials, which they hide', async () => {
+    const seen = once(server, 'request');
+    const { content } = await run(await only({ http: `http://me:p%40ss@127.0.0.1:${port}/echo`, headers: {} }));
+    expect((await seen)[0].headers.authorization).toBe(`Basic ${btoa('me:p@ss')}`);
+    expect(JSON.parse(content).authorization).toBe('Basic [secret]');
+  });
+
   test.each([
     ...[400, 404, 422].map((status) => [status, 'rejected']),
     ...[307, 401, 402, 403, 429, 500, 503].map((status) => [status, 'down']),

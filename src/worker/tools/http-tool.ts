@@ -3,7 +3,7 @@ import type { ToolConfig } from '../../shared/config/config.js';
 import { compileSchema } from '../../shared/schema/schema.js';
 import type { RunnableTool, ToolOutcome } from '../agent/tool-port.js';
 import { ANY_ARGUMENTS, definitionOf } from './definitions.js';
-import { failureOfStatus, networkFailure } from './network.js';
+import { endpointOf, failureOfStatus, networkFailure } from './network.js';
 import { Results } from './results.js';
 import { type Send, withTimeLimit } from './time-limit.js';
 
@@ -15,14 +15,13 @@ export function httpTool(
 ): RunnableTool {
   const parameters = config.parameters ?? ANY_ARGUMENTS;
   const results = new Results(config.max_result_bytes, secrets, config.http);
-  // Headers lowers the names, so that a configured one replaces ours and is not sent beside it.
-  const headers = { 'content-type': 'application/json', ...Object.fromEntries(new Headers(config.headers)) };
+  const { url, headers } = endpointOf(config.http, config.headers);
 
   const send: Send = async (args, { signal, idempotencyKey }) => {
     try {
-      const response = await request(config.http, {
+      const response = await request(url, {
         method: 'POST',
-        headers: { ...headers, 'idempotency-key': idempotencyKey },
+        headers: { 'content-type': 'application/json', ...headers, 'idempotency-key': idempotencyKey },
         body: JSON.stringify(args),
         signal,
         dispatcher,

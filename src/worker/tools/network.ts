@@ -1,3 +1,4 @@
+import { unescape as percentDecode } from 'node:querystring';
 import { Agent, buildConnector } from 'undici';
 import type { ToolOutcome } from '../agent/tool-port.js';
 
@@ -15,6 +16,25 @@ export function openToolAgent(): Agent {
         done(...result);
       }),
   });
+}
+
+/** undici ignores a user and password in a URL, and fetch refuses them, so they become a header. Names are lowered. */
+export function endpointOf(
+  address: string,
+  configured: Record<string, string>,
+): { url: URL; headers: Record<string, string> } {
+  const url = new URL(address);
+  const headers = Object.fromEntries(new Headers(configured));
+  if (url.username || url.password) {
+    headers.authorization ??= `Basic ${basicCredentials(url)}`;
+    url.username = '';
+    url.password = '';
+  }
+  return { url, headers };
+}
+
+export function basicCredentials({ username, password }: URL): string {
+  return Buffer.from(percentDecode(`${username}:${password}`)).toString('base64');
 }
 
 /**

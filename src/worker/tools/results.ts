@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { withoutSecrets } from '../../shared/config/secrets.js';
 import type { ToolOutcome } from '../agent/tool-port.js';
+import { basicCredentials } from './network.js';
 
 /** Keeps the first `maxBytes` of a result, in whole characters, and says so if there was more. */
 export function cutResult(text: string, maxBytes: number): string {
@@ -17,15 +18,17 @@ export class Results {
   /** How much of a stream to read: enough past the limit to recognise a secret that lies across it. */
   readonly readBytes: number;
   private readonly longestSecretBytes: number;
+  private readonly secrets: string[];
   private readonly hiddenInFailures: string[];
 
   constructor(
     private readonly maxBytes: number,
-    private readonly secrets: string[],
+    secrets: string[],
     address?: string,
   ) {
     const url = address === undefined ? undefined : new URL(address);
-    this.hiddenInFailures = url ? [url.href, ...secrets, url.host] : secrets;
+    this.secrets = url?.password ? [...secrets, basicCredentials(url)] : secrets;
+    this.hiddenInFailures = url ? [...this.secrets, url.href, url.host] : secrets;
     this.longestSecretBytes = Math.max(0, ...this.hiddenInFailures.map((secret) => encodeURIComponent(secret).length));
     this.readBytes = maxBytes + this.longestSecretBytes;
   }
