@@ -14,6 +14,9 @@ interface Reading {
   offset: number;
   separator: string;
   names: string[];
+  keys: Set<string>;
+  /** It has a figure, or a comma and a space, as titles do and headers seldom do. */
+  prose: boolean;
 }
 
 /**
@@ -22,8 +25,7 @@ interface Reading {
  */
 export function findTable(head: string, template: Template | undefined): TableStart | undefined {
   const wanted = template?.names ?? ['prompt'];
-  const lacking = ({ names }: Reading): string[] =>
-    wanted.filter((name) => !names.some((header) => looseName(header) === looseName(name)));
+  const lacking = ({ keys }: Reading): string[] => wanted.filter((name) => !keys.has(looseName(name)));
   const likeliest = (readings: Reading[]): Reading =>
     readings.toSorted((a, b) => lacking(a).length - lacking(b).length || width(b) - width(a))[0] as Reading;
   const lines = readFirstLines(head).map(likeliest);
@@ -31,10 +33,8 @@ export function findTable(head: string, template: Template | undefined): TableSt
 
   const [match, nextMatch] = lines.filter((reading) => lacking(reading).length === 0);
   // A title may be the very name of a column: "Company" above "company,city".
-  const header =
-    match?.names.length === 1 && nextMatch === lines[lines.indexOf(match) + 1] && (nextMatch?.names.length ?? 0) > 1
-      ? nextMatch
-      : match;
+  const isTitle = match?.names.length === 1 && nextMatch === lines[lines.indexOf(match) + 1];
+  const header = isTitle && nextMatch && nextMatch.names.length > 1 ? nextMatch : match;
   if (!header) {
     const closest = likeliest(lines);
     const shown = lacking(closest).length < wanted.length ? closest : (lines[0] as Reading);
@@ -43,12 +43,18 @@ export function findTable(head: string, template: Template | undefined): TableSt
       problem: template ? describeMissing(lacking(shown), shown.names) : describeNoPrompt(shown.names),
     };
   }
-  const above = lines.find(({ line }) => line === header.line - 1);
-  if (above && above.separator === header.separator && above.names.length >= Math.max(2, header.names.length)) {
-    const first = lines[0] as Reading;
+  // The true header may lack the column, above a row that happens to hold its name.
+  const rival = lines.find(
+    ({ line, separator, names, prose }) =>
+      line < header.line &&
+      !prose &&
+      separator === header.separator &&
+      names.length >= Math.max(2, header.names.length),
+  );
+  if (rival) {
     return {
-      line: first.line,
-      problem: `The columns here are ${listNames(first.names)}; ${listNames(wanted)} first shows on line ${header.line}. If the header is there, delete the lines above it; if not, rename a column or give a template that names these.`,
+      line: rival.line,
+      problem: `The columns here are ${listNames(rival.names)}; ${listNames(wanted)} first shows on line ${header.line}. If the header is there, delete the lines above it; if not, rename a column or give a template that names these.`,
     };
   }
   return header;
@@ -69,15 +75,23 @@ function readFirstLines(head: string): Reading[][] {
     const declared = lines.length === 0 && /^"?sep=(.)"?[,;\s]*$/i.exec(text)?.[1];
     if (declared) separators = [declared];
     if (declared || /^[\s,;|"]*$/.test(text)) continue;
-    lines.push(separators.map((separator) => ({ line, offset, ...firstRecord(head.slice(offset), separator) })));
+    lines.push(
+      separators.map((separator) => ({
+        line,
+        offset,
+        prose: /\d|, /.test(text),
+        ...firstRecord(head.slice(offset), separator),
+      })),
+    );
     if (lines.length > MAX_TITLE_LINES) break;
   }
   return lines;
 }
 
-function firstRecord(text: string, separator: string): Pick<Reading, 'separator' | 'names'> {
+function firstRecord(text: string, separator: string): Pick<Reading, 'separator' | 'names' | 'keys'> {
   const [cells = []] = parse(text, { ...CSV_DIALECT, delimiter: separator, to: 1, skip_records_with_error: true });
-  return { separator: cells.length > 1 ? separator : NO_SEPARATOR, names: cells.map(headerName).filter(Boolean) };
+  const names = cells.map(headerName).filter(Boolean);
+  return { separator: cells.length > 1 ? separator : NO_SEPARATOR, names, keys: new Set(names.map(looseName)) };
 }
 
 /** A space before a quoted header hides its quotes from the parser. */

@@ -12,24 +12,26 @@ export const CSV_DIALECT = { record_delimiter: ['\r\n', '\n', '\r'], relax_quote
 
 const QUOTING_FIX = 'Put the whole cell in quotes and write each quote inside it twice ("").';
 
-/** Every record from `firstLine` on, blank ones too, with the line on which it starts. */
+/** Every record from `firstLine` on, with the line on which it starts. */
 export async function* readCsvRecords(
   text: AsyncIterable<string>,
   separator: string,
   firstLine: number,
 ): AsyncGenerator<CsvRecord> {
   const records: CsvRecord[] = [];
-  let line = firstLine;
+  let linesInRecords = 0;
   let charsSinceRecord = 0;
-  const parser = parse({ ...CSV_DIALECT, delimiter: separator, raw: true });
+  const parser = parse({ ...CSV_DIALECT, delimiter: separator, raw: true, skip_empty_lines: true });
+  // The parser's own count of lines takes a CRLF inside a cell for two.
+  const nextLine = (): number => firstLine + linesInRecords + parser.info.empty_lines;
   // Records are taken as they are made, because a stream that fails drops those that it still holds.
   parser.on('data', ({ record, raw }: { record: string[]; raw: string }) => {
+    const line = nextLine();
     if (Buffer.byteLength(raw) > MAX_JOB_BYTES) return parser.destroy(rowTooLarge(line));
     const cells = record.some((cell) => cell.startsWith('"')) ? splitWithStrayQuotes(raw, separator) : record;
-    // The parser's own count takes a CRLF inside a cell for two lines.
     const lastLine = line + record.reduce((sum, cell) => sum + (cell.match(LINE_BREAK)?.length ?? 0), 0);
     records.push(cells ? { line, cells } : { line, problem: describeStrayQuote(line, lastLine) });
-    line = lastLine + 1;
+    linesInRecords += lastLine - line + 1;
     charsSinceRecord = 0;
   });
   const ended = finished(parser).catch((error: unknown) => error);
@@ -40,14 +42,14 @@ export async function* readCsvRecords(
       yield* records.splice(0);
       if (parser.errored) break;
       if (charsSinceRecord > MAX_JOB_BYTES)
-        throw rowTooLarge(line, 'Shorten it, or close the quote that is open there.');
+        throw rowTooLarge(nextLine(), 'Shorten it, or close the quote that is open there.');
     }
     parser.end();
     const error = await ended;
     yield* records;
     if (error instanceof CsvError && error.code === 'CSV_QUOTE_NOT_CLOSED') {
       yield {
-        line,
+        line: nextLine(),
         problem: `A quote opens here and is never closed, so it would swallow the rows below. ${QUOTING_FIX}`,
       };
     } else if (error) throw error;
@@ -66,7 +68,7 @@ function describeStrayQuote(line: number, lastLine: number): string {
  * such a cell and ends it at the next separator. Gives undefined where more than one reading is likely.
  */
 function splitWithStrayQuotes(raw: string, separator: string): string[] | undefined {
-  const text = raw.replace(/\r?\n$|\r$/, '');
+  const text = raw.replace(/^[\r\n]+|\r?\n$|\r$/g, '');
   const cells: string[] = [];
   for (let start = 0; start <= text.length; ) {
     const cell = text[start] === '"' ? quotedCell(text, start, separator) : plainCell(text, start, start, separator);

@@ -1,4 +1,3 @@
-import { LIMIT_KEYS } from '../../shared/domain/limits.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import { invalid } from '../../shared/domain/refusal.js';
 
@@ -6,38 +5,34 @@ export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-const REPLY_CAP = 'max_output_tokens';
-const USD_BUDGET = 'budget: {"usd": …}';
+/** What people write for a bound, in lower case without punctuation, under what they should write. */
+const SPELLINGS: Record<string, string[]> = {
+  max_turns: ['maxturns', 'maxsteps', 'maxiterations', 'turnlimit', 'limitturns', 'limitsturns'],
+  limits: ['limits'],
+  budget: ['budget', 'maxbudget', 'jobbudget'],
+  max_output_tokens: ['maxtokens', 'maxoutputtokens', 'maxcompletiontokens', 'maxnewtokens'],
+  'budget: {"usd": …}': ['budgetusd', 'usdbudget', 'maxbudgetusd', 'maxusd', 'maxcost', 'maxcostusd'],
+  'budget: {"tokens": …}': ['budgettokens', 'tokenbudget'],
+  'limits: {"total_tokens": …}': ['maxtotaltokens', 'tokenlimit'],
+  'limits: {"tool_calls": …}': ['maxtoolcalls'],
+  'limits: {"seconds": …}': ['maxseconds'],
+  'limits: {"repeats": …}': ['maxrepeats'],
+};
+const FIX_BY_SPELLING = new Map(
+  Object.entries(SPELLINGS).flatMap(([fix, spellings]) => spellings.map((spelling) => [spelling, fix] as const)),
+);
 
-/** Names that would bound a job if they were spelt rightly, in lower case without punctuation, and what to write. */
-const BOUNDS: [string, string][] = [
-  ['maxturns', 'max_turns'],
-  ['limits', 'limits'],
-  ['budget', 'budget'],
-  ...['maxtokens', 'maxoutputtokens', 'maxcompletiontokens', 'maxnewtokens'].map(meaning(REPLY_CAP)),
-  ...['maxsteps', 'maxiterations', 'turnlimit', 'limitturns', 'limitsturns'].map(meaning('max_turns')),
-  ...['budgetusd', 'usdbudget', 'maxbudget', 'maxbudgetusd', 'jobbudget', 'maxcostusd'].map(meaning(USD_BUDGET)),
-  ...['budgettokens', 'tokenbudget'].map(meaning('budget: {"tokens": …}')),
-  ['tokenlimit', 'limits: {"total_tokens": …}'],
-  ...LIMIT_KEYS.map((key) => meaning(`limits: {"${key}": …}`)(`max${key.replace('_', '')}`)),
-];
-
-/** One letter away from a bound, yet words in their own right. */
-const ORDINARY_WORDS = new Set(['budge', 'budged', 'budges']);
-
-function meaning(fix: string): (name: string) => [string, string] {
-  return (name) => [name, fix];
-}
+/** Only these are also known by a slip of the finger: "max_stops" is one letter from "max_steps", and is data. */
+const OFTEN_MISTYPED = ['maxturns', 'limits', 'budget', 'maxtokens', 'maxoutputtokens'];
 
 /** A misspelt bound that passed as data would let the job run without it. */
-export function refuseMisspeltBound(name: string, replyCapName = REPLY_CAP): void {
-  if (name.length > 30) return;
+export function refuseMisspeltBound(name: string, replyCapName = 'max_output_tokens'): void {
   const letters = name.toLowerCase().replace(/[\s_.-]/g, '');
-  const fix = BOUNDS.find(([bound]) => withinOneSlip(letters, bound))?.[1];
-  if (fix === undefined || ORDINARY_WORDS.has(letters)) return;
+  const fix = FIX_BY_SPELLING.get(OFTEN_MISTYPED.find((bound) => withinOneSlip(letters, bound)) ?? letters);
+  if (fix === undefined) return;
   throw invalid(
     name,
-    `${name} looks like a limit or budget, but would bound nothing. Write ${fix === REPLY_CAP ? replyCapName : fix}; if it is data, rename it or put it in metadata.`,
+    `${name} looks like a limit or budget, but would bound nothing. Write ${fix === 'max_output_tokens' ? replyCapName : fix}; if it is data, rename it or put it in metadata.`,
   );
 }
 

@@ -2,7 +2,7 @@ import { type ParsedTokenInfo, Tokenizer, TokenParser, TokenType } from '@stream
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { MAX_JOB_BYTES, MAX_JSON_DEPTH } from '../../shared/domain/sizes.js';
 import type { JsonRow } from './json-row.js';
-import { rowTooLarge } from './text.js';
+import { optionTooLarge, rowTooDeep, rowTooLarge } from './text.js';
 
 /** Where the rows are: objects one after another, the items of an array, or `jobs` beside a batch's options. */
 export type Layout = 'objects' | 'array' | 'request';
@@ -71,7 +71,7 @@ class DocumentReader {
     if (part.endsWith('\n') || part.endsWith('\r')) this.line++;
     // A string gives no token until it ends, so one that never does is stopped here.
     this.charsSinceToken += part.length;
-    if (this.charsSinceToken > 2 * MAX_JOB_BYTES) throw rowTooLarge(this.open?.line ?? this.line);
+    if (this.charsSinceToken > 2 * MAX_JOB_BYTES) throw this.tooLarge();
   }
 
   end(): void {
@@ -103,8 +103,8 @@ class DocumentReader {
     if (token === RIGHT_BRACE || token === RIGHT_BRACKET) this.depth--;
     const { open } = this;
     if (open) {
-      if (offset - open.offset >= MAX_JOB_BYTES) throw rowTooLarge(open.line);
-      if (this.depth - open.depth > MAX_JSON_DEPTH) throw tooDeep(open.line);
+      if (offset - open.offset >= MAX_JOB_BYTES) throw this.tooLarge();
+      if (this.depth - open.depth > MAX_JSON_DEPTH) throw rowTooDeep(open.line);
       if (token === NUMBER && this.depth === open.depth + 1)
         open.numbers.set(this.lastString, this.tokenizer.lastNumber);
     }
@@ -134,6 +134,11 @@ class DocumentReader {
     this.open = { line, member, depth: this.depth, offset, numbers: new Map() };
   }
 
+  private tooLarge(): Refusal {
+    const { member, line = this.line } = this.open ?? {};
+    return member === undefined ? rowTooLarge(line) : optionTooLarge(member);
+  }
+
   private finish(value: unknown): void {
     const { line, member, numbers } = this.open as OpenValue;
     this.found.push(
@@ -141,9 +146,4 @@ class DocumentReader {
     );
     this.open = undefined;
   }
-}
-
-function tooDeep(line: number): Refusal {
-  const message = `JSON may be nested at most ${MAX_JSON_DEPTH} levels deep.`;
-  return new Refusal('invalid_request', message, null, [{ line, message }]);
 }

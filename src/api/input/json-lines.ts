@@ -1,7 +1,8 @@
 import type { Row } from '../../shared/domain/batch.js';
-import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
+import type { JsonObject } from '../../shared/domain/messages.js';
+import { MAX_JOB_BYTES, refuseDeepJson } from '../../shared/domain/sizes.js';
 import { type PromptSource, rowFromJson } from './json-row.js';
-import { LINE_BREAK, rowTooLarge } from './text.js';
+import { LINE_BREAK, rowTooDeep, rowTooLarge } from './text.js';
 
 export async function* readJsonLines(text: AsyncIterable<string>, source: PromptSource): AsyncGenerator<Row> {
   let line = 1;
@@ -29,12 +30,21 @@ function parseLine(text: string, line: number, source: PromptSource): Row {
   } catch (error) {
     return { line, problem: `Not valid JSON (${(error as Error).message}). Each line must be one whole JSON object.` };
   }
+  try {
+    refuseDeepJson(value);
+  } catch {
+    throw rowTooDeep(line);
+  }
+  let numbers: Map<string, string> | undefined;
   const numberText = (name: string): string | undefined => {
-    const key = JSON.stringify(name);
-    for (const { 1: digits, index } of text.matchAll(/"\s*:\s*(-?\d[\d.eE+-]*)/g)) {
-      if (text.endsWith(key, index + 1) && Number(digits) === (value as Record<string, unknown>)[name]) return digits;
-    }
-    return undefined;
+    numbers ??= numbersAsWritten(text);
+    return numbers.get(`${name}:${(value as JsonObject)[name]}`);
   };
   return rowFromJson({ line, value, numberText }, source);
+}
+
+/** By name and parsed value, so that a nested field of the same name cannot put another number in its place. */
+function numbersAsWritten(text: string): Map<string, string> {
+  const fields = [...text.matchAll(/"([^"]*)"\s*:\s*(-?\d[\d.eE+-]*)/g)];
+  return new Map(fields.map(([, name, digits = '']) => [`${name}:${Number(digits)}`, digits]));
 }

@@ -2,7 +2,6 @@ import type { Row } from '../../shared/domain/batch.js';
 import { jobFieldsSchema } from '../../shared/domain/job-request.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
-import { refuseDeepJson } from '../../shared/domain/sizes.js';
 import { fieldsFromChatRequest } from './chat-request.js';
 import { isJsonObject, refuseMisspeltBound } from './field-names.js';
 import { describeMissing, describeNoPrompt, fillTemplate, looseName, type Template } from './template.js';
@@ -35,7 +34,6 @@ export function rowFromJson(row: JsonRow, { template, sharedPrompt }: PromptSour
     return (typeof field === 'number' && row.numberText(name)) || JSON.stringify(field);
   };
   try {
-    refuseDeepJson(value);
     const { custom_id: id, ...rest } = value;
     let content: Content;
     if (template) content = { fields: { prompt: promptFromRecord(value, template, line, textOf) }, data: rest };

@@ -5,7 +5,7 @@ import { Busboy, type BusboyHeaders, type BusboyInstance } from '@fastify/busboy
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
 import { limitedBody, type Spool, spool } from './spool.js';
-import { decodeUtf8, listNames } from './text.js';
+import { decodeUtf8, listNames, optionTooLarge } from './text.js';
 
 export interface Upload {
   /** The caller closes it. */
@@ -82,8 +82,7 @@ async function readField(name: string, stream: Readable): Promise<string> {
   for await (const piece of decodeUtf8(partBytes(stream), name)) {
     text += piece;
     size += Buffer.byteLength(piece);
-    if (size > MAX_JOB_BYTES)
-      throw new Refusal('too_large', `${name} may be at most ${MAX_JOB_BYTES / 2 ** 20} MB.`, name);
+    if (size > MAX_JOB_BYTES) throw optionTooLarge(name);
   }
   return text;
 }

@@ -33,7 +33,7 @@ export function promptSource({ template, sharedPrompt = false }: RowOptions): Pr
 
 async function* readFile(bytes: Readable, filename: string, source: PromptSource): AsyncGenerator<Row> {
   try {
-    const text = decodeUtf8(refuseWorkbook(bytes, filename), 'file');
+    const text = decodeUtf8(refuseWorkbook(bytes), 'file');
     let head = '';
     while (head.length < HEAD_CHARS) {
       const next = await text.next();
@@ -69,13 +69,13 @@ function formatOf(start: string, filename: string): 'csv' | 'lines' | 'objects' 
   // One broken line of JSON Lines is still followed by a line that starts an object.
   const [first = '', second = '{'] = start.split(/[\r\n]\s*/, 2);
   const spreadsOverLines = first.startsWith('{') && !first.trimEnd().endsWith('}') && /^["}[]/.test(second);
-  return spreadsOverLines || /^\{.*[[,]\s*[\r\n]+[ \t]+\{/.test(start) ? 'objects' : 'lines';
+  return spreadsOverLines || /^\{.*[[,][ \t]*[\r\n]{1,2}[ \t]+\{/.test(start) ? 'objects' : 'lines';
 }
 
-async function* refuseWorkbook(bytes: Readable, filename: string): AsyncGenerator<Buffer> {
+async function* refuseWorkbook(bytes: Readable): AsyncGenerator<Buffer> {
   let first = true;
   for await (const chunk of bytes) {
-    if (first && (ZIP_SIGNATURE.equals(chunk.subarray(0, 4)) || /\.(xlsx?|ods|numbers)$/i.test(filename))) {
+    if (first && ZIP_SIGNATURE.equals(chunk.subarray(0, 4))) {
       throw invalid(
         'file',
         'file is a workbook (such as .xlsx) or an archive. Save the sheet as "CSV UTF-8" and send that.',

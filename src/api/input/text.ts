@@ -1,5 +1,5 @@
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
-import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
+import { MAX_JOB_BYTES, MAX_JSON_DEPTH } from '../../shared/domain/sizes.js';
 
 export const LINE_BREAK = /\r\n|\r|\n/g;
 
@@ -17,23 +17,32 @@ export async function* decodeUtf8(bytes: AsyncIterable<Uint8Array>, param: strin
   for await (const chunk of bytes) {
     const text = carried + decode(chunk);
     // UTF-16 without a BOM can be valid UTF-8, with a NUL beside each letter.
-    if (text.includes('\0')) throw notUtf8(param);
+    if (text.includes('\0')) throw notUtf8(param, ': it has NUL bytes, as UTF-16 does');
     carried = text.endsWith('\r') ? '\r' : '';
     yield carried ? text.slice(0, -1) : text;
   }
   yield carried + decode();
 }
 
-function notUtf8(param: string | null): Refusal {
+function notUtf8(param: string | null, sign = ''): Refusal {
   return invalid(
     param,
-    `${param ?? 'The body'} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8"; in an editor, save it with the encoding UTF-8.`,
+    `${param ?? 'The body'} is not UTF-8 text${sign}. In a spreadsheet, save it as "CSV UTF-8"; in an editor, save it with the encoding UTF-8.`,
   );
 }
 
 export function rowTooLarge(line: number, fix = 'Shorten or split it.'): Refusal {
   const message = `The row on line ${line} is larger than ${MAX_JOB_BYTES / 2 ** 20} MB, the limit for one job. ${fix}`;
   return new Refusal('too_large', message, null, [{ line, message }]);
+}
+
+export function optionTooLarge(name: string): Refusal {
+  return new Refusal('too_large', `${listNames([name])} may be at most ${MAX_JOB_BYTES / 2 ** 20} MB.`);
+}
+
+export function rowTooDeep(line: number): Refusal {
+  const message = `The JSON on line ${line} is nested more than ${MAX_JSON_DEPTH} levels deep, the limit. Flatten it.`;
+  return new Refusal('invalid_request', message, null, [{ line, message }]);
 }
 
 /** Names for a message, cut short so that a mistaken file cannot make it huge. */
