@@ -71,7 +71,8 @@ export const chat: Protocol = {
       if ('response_items' in message) return 'Unknown key response_items in a message.';
       if (message.tool_calls?.length === 0) return 'tool_calls must not be empty.';
       if (message.tool_calls?.some((call: Body) => call.type !== 'function')) return 'A tool call has no type.';
-      if (message.content == null && !message.tool_calls) return 'A message needs content or tool_calls.';
+      if (message.role === 'assistant' && !message.content && !message.tool_calls)
+        return 'A message needs content or tool_calls.';
     }
   },
 

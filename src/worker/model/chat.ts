@@ -29,7 +29,7 @@ export function chatProtocol({ base_url, output_cap_field }: ProviderConfig): Pr
 }
 
 function messagesOf(request: ModelRequest): Message[] {
-  const messages = request.messages.map(withoutResponseItems);
+  const messages = request.messages.map(fitToSend);
   const instructions = instructionsOf(request);
   if (!instructions) return messages;
   const [first] = messages;
@@ -40,7 +40,12 @@ function messagesOf(request: ModelRequest): Message[] {
   return messages;
 }
 
-function withoutResponseItems(message: Message): Message {
+function fitToSend(message: Message): Message {
+  if (message.role !== 'assistant') return message;
+  // A reply that spent its cap on reasoning has no text, and strict providers refuse an empty message.
+  if (!message.content && !message.tool_calls?.length) {
+    return { ...message, content: '(no reply)', [RESPONSE_ITEMS]: undefined };
+  }
   return RESPONSE_ITEMS in message ? { ...message, [RESPONSE_ITEMS]: undefined } : message;
 }
 

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { type FunctionTool, type Message, textOf } from '../../../shared/domain/messages.js';
+import { type FunctionTool, type JsonObject, type Message, textOf } from '../../../shared/domain/messages.js';
 import { objectOr, parseJson, SCHEMA_PREAMBLE } from '../protocol.js';
 import { exampleOf } from './example-value.js';
 
@@ -34,7 +34,10 @@ const READ_ONLY = /^(read|get|list|search|find|look|lookup|fetch|query|check|ask
 /** The simulated model's next reply: arguments for `tool`, or else its answer. The same request gets the same one. */
 export function nextMove(request: DemoRequest): { text: string; tool?: string } {
   const situation = situationOf(request.messages);
-  const wantsTool = request.tool_choice !== 'none' && situation.called.length <= situation.seed % MAX_TOOL_TURNS;
+  // A listing of files answers nothing until one of them has been read.
+  const fewestTurns = situation.called[0]?.includes('directory') ? 2 : 1;
+  const toolTurns = Math.max(fewestTurns, 1 + (situation.seed % MAX_TOOL_TURNS));
+  const wantsTool = request.tool_choice !== 'none' && situation.called.length < toolTurns;
   const tool = wantsTool ? chooseTool(request.tools ?? [], situation) : undefined;
   if (!tool) return { text: answer(request.messages, situation) };
   const seed = situation.seed + situation.called.length;
@@ -95,10 +98,12 @@ function answer(messages: Message[], { prompt, seed, results }: Situation): stri
   if (schema === undefined) {
     return `Simulated answer from demo:agent to "${excerpt(prompt, 80)}".${findings && ` The tools said: ${findings}`}`;
   }
-  const facts = Object.assign({}, ...results.map((result) => objectOr(parseJson(result))));
-  const text = (name: string): string =>
-    `Simulated: ${typeof facts[name] === 'string' ? facts[name] : excerpt(findings || prompt, 80)}`;
-  return JSON.stringify(exampleOf(schema, seed, text));
+  const facts: JsonObject = Object.assign({}, ...results.map((result) => objectOr(parseJson(result))));
+  const suggest = (name: string): string | number =>
+    typeof facts[name] === 'string' || typeof facts[name] === 'number'
+      ? facts[name]
+      : `Simulated: ${excerpt(findings || prompt, 80)}`;
+  return JSON.stringify(exampleOf(schema, seed, suggest));
 }
 
 function wordsOf(text: string): string[] {

@@ -13,8 +13,8 @@ const FORMATTED = new Map([
   ['uuid', '00000000-0000-4000-8000-000000000000'],
 ]);
 
-/** A value for a JSON Schema of the everyday kind; patterns are not followed. `textFor` is given a property's name. */
-export function exampleOf(root: unknown, seed: number, textFor: (name: string) => string): unknown {
+/** A value for a JSON Schema of the everyday kind; patterns are not followed. `suggest` is given a property's name. */
+export function exampleOf(root: unknown, seed: number, suggest: (name: string) => string | number): unknown {
   let made = 0;
 
   function make(given: unknown, name: string): unknown {
@@ -32,18 +32,20 @@ export function exampleOf(root: unknown, seed: number, textFor: (name: string) =
       case 'object':
         return Object.fromEntries(wantedProperties(schema).map(([key, property]) => [key, make(property, key)]));
       case 'array': {
-        const length = Math.min(Number(schema.minItems) || 1, Number(schema.maxItems ?? MAX_VALUES), MAX_VALUES);
-        return Array.from({ length }, () => make(schema.items, name));
+        const length = Math.min(Number(schema.minItems) || 1, Number(schema.maxItems ?? MAX_VALUES));
+        const items: unknown[] = [];
+        while (items.length < length && made < MAX_VALUES) items.push(make(schema.items, name));
+        return items;
       }
       case 'integer':
       case 'number':
-        return numberFor(schema, seed + made);
+        return numberFor(schema, Number(suggest(name)) || 1 + ((seed + made) % 9));
       case 'boolean':
         return (seed + made) % 2 === 0;
       case 'null':
         return null;
       default:
-        return FORMATTED.get(stringOr(schema.format)) ?? fitted(textFor(name), schema);
+        return FORMATTED.get(stringOr(schema.format)) ?? fitted(String(suggest(name)), schema);
     }
   }
 
@@ -62,13 +64,13 @@ function wantedProperties({ properties, required }: JsonObject): [string, unknow
   return Array.isArray(required) ? required.map((key) => [key, all[key]]) : Object.entries(all);
 }
 
-function numberFor(schema: JsonObject, seed: number): number {
+function numberFor(schema: JsonObject, wish: number): number {
   const above = Number(schema.exclusiveMinimum ?? Number.NEGATIVE_INFINITY);
   const below = Number(schema.exclusiveMaximum ?? Number.POSITIVE_INFINITY);
   const low = Number(schema.minimum ?? Math.floor(above) + 1);
   const high = Number(schema.maximum ?? Math.ceil(below) - 1);
   if (low > high) return (Math.max(above, low - 1) + Math.min(below, high + 1)) / 2;
-  return Math.min(high, Math.max(low, 1 + (seed % 9)));
+  return Math.min(high, Math.max(low, Math.round(wish)));
 }
 
 function fitted(text: string, { minLength = 0, maxLength = MAX_TEXT_LENGTH }: JsonObject): string {
