@@ -1,4 +1,5 @@
 import { finished } from 'node:stream/promises';
+import { setImmediate } from 'node:timers/promises';
 import { CsvError, parse } from 'csv-parse';
 import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
 import { LINE_BREAK, rowTooLarge } from './text.js';
@@ -10,6 +11,9 @@ export const NO_SEPARATOR = '\0';
 
 export const CSV_DIALECT = { record_delimiter: ['\r\n', '\n', '\r'], relax_quotes: true, relax_column_count: true };
 
+/** Short rows of uneven length are slow to parse, so other requests get a turn after each step. */
+const STEP_BYTES = 16 * 1024;
+
 const QUOTING_FIX = 'Put the whole cell in quotes and write each quote inside it twice ("").';
 
 /** Every record from `firstLine` on, with the line on which it starts. */
@@ -20,7 +24,7 @@ export async function* readCsvRecords(
 ): AsyncGenerator<CsvRecord> {
   const records: CsvRecord[] = [];
   let linesInRecords = 0;
-  let charsSinceRecord = 0;
+  let bytesSinceRecord = 0;
   const parser = parse({ ...CSV_DIALECT, delimiter: separator, raw: true, skip_empty_lines: true });
   // The parser's own count of lines takes a CRLF inside a cell for two.
   const nextLine = (): number => firstLine + linesInRecords + parser.info.empty_lines;
@@ -32,16 +36,21 @@ export async function* readCsvRecords(
     const lastLine = line + record.reduce((sum, cell) => sum + (cell.match(LINE_BREAK)?.length ?? 0), 0);
     records.push(cells ? { line, cells } : { line, problem: describeStrayQuote(line, lastLine) });
     linesInRecords += lastLine - line + 1;
-    charsSinceRecord = 0;
+    bytesSinceRecord = 0;
   });
   const ended = finished(parser).catch((error: unknown) => error);
   try {
     for await (const piece of text) {
-      charsSinceRecord += piece.length;
-      await new Promise((resolve) => parser.write(piece, resolve));
-      yield* records.splice(0);
+      const bytes = Buffer.from(piece);
+      for (let at = 0; at < bytes.length && !parser.errored; at += STEP_BYTES) {
+        const step = bytes.subarray(at, at + STEP_BYTES);
+        bytesSinceRecord += step.length;
+        await new Promise((resolve) => parser.write(step, resolve));
+        yield* records.splice(0);
+        await setImmediate();
+      }
       if (parser.errored) break;
-      if (charsSinceRecord > MAX_JOB_BYTES)
+      if (bytesSinceRecord > MAX_JOB_BYTES)
         throw rowTooLarge(nextLine(), 'Shorten it, or close the quote that is open there.');
     }
     parser.end();
