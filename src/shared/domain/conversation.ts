@@ -1,0 +1,190 @@
+import type { Used } from './limits.js';
+import type { Entry, ReplyEntry, Step } from './log.js';
+import { type Message, RESPONSE_ITEMS, type ToolCall } from './messages.js';
+
+export const OUTCOME_UNKNOWN =
+  'The call was interrupted, and its outcome is unknown: it may or may not have taken effect.';
+const NOT_RUN = 'The call was not made, because the job ended first.';
+
+/** One of the tool calls of the turn in progress. */
+export interface OpenCall {
+  call: ToolCall;
+  malformed: boolean;
+  asks: 'result' | 'approval' | undefined;
+  approved: boolean;
+  started: boolean;
+  delegatedTo: string | undefined;
+  result: string | undefined;
+}
+
+/** What one invocation has done so far. */
+interface Invocation {
+  used: Omit<Used, 'seconds'>;
+  lastReply: ReplyEntry | undefined;
+  /** The last reply, while it called no tool and nothing has been said since. */
+  answer: ReplyEntry | undefined;
+  repairs: number;
+  wrappingUp: boolean;
+  /** The lowered cap that cut the last try at this turn. */
+  cutAt: number | undefined;
+  lastTurn: string | undefined;
+}
+
+function newInvocation(): Invocation {
+  const used = { turns: 0, total_tokens: 0, output_tokens: 0, tool_calls: 0, repeats: 0 };
+  return {
+    used,
+    lastReply: undefined,
+    answer: undefined,
+    repairs: 0,
+    wrappingUp: false,
+    cutAt: undefined,
+    lastTurn: undefined,
+  };
+}
+
+/** Where a job stands, as the fold of its log. Each entry costs the same however long the job is. */
+export class Conversation {
+  /** A turn's tool results join it together, in the order of their calls. */
+  messages: Message[];
+  invocation: Invocation = newInvocation();
+  /** The last call that came with usage, from which the next call's input is bounded. */
+  measured: { tokens: number; requestBytes: number } | undefined;
+  readonly callIds = new Set<string>();
+  private readonly openCalls = new Map<string, OpenCall>();
+  private unansweredCount = 0;
+
+  constructor(
+    private readonly opening: readonly Message[],
+    log: readonly Entry[] = [],
+  ) {
+    this.messages = [...opening];
+    for (const message of opening) if (message.role === 'tool') this.callIds.add(message.tool_call_id);
+    for (const entry of log) this.apply(entry);
+  }
+
+  unanswered(): OpenCall[] {
+    return [...this.openCalls.values()].filter((open) => open.result === undefined);
+  }
+
+  /** The calls for which the caller owes a result or an approval. */
+  pending(): ToolCall[] {
+    return this.unanswered().flatMap((open) => (open.asks ? [open.call] : []));
+  }
+
+  /** In Chat Completions form, with the results that have come in so far. */
+  transcript(): Message[] {
+    return [...this.messages.map(withoutResponseItems), ...this.resultMessages()];
+  }
+
+  apply(entry: Entry | Step): void {
+    const open = 'tool_call_id' in entry ? this.openCalls.get(entry.tool_call_id) : undefined;
+    switch (entry.type) {
+      case 'model.reply':
+        this.countCall(entry);
+        this.beginTurn(entry);
+        break;
+      case 'model.cut':
+        this.countCall(entry);
+        this.invocation.cutAt = entry.cap;
+        break;
+      case 'prompt':
+        this.messages.push({ role: 'user', content: entry.content });
+        this.invocation.answer = undefined;
+        if (entry.purpose === 'repair') this.invocation.repairs++;
+        if (entry.purpose === 'wrap_up') this.invocation.wrappingUp = true;
+        break;
+      case 'tool.started':
+      case 'tool.unsent':
+        if (open) open.started = entry.type === 'tool.started';
+        break;
+      case 'tool.approved':
+        if (open) Object.assign(open, { asks: undefined, approved: true });
+        break;
+      case 'tool.delegated':
+        if (open) open.delegatedTo = entry.job_id;
+        break;
+      case 'tool.result':
+        if (open) this.answerCall(open, entry.content);
+        break;
+      case 'job.finished':
+        for (const left of this.unanswered())
+          this.answerCall(left, left.started || left.delegatedTo ? OUTCOME_UNKNOWN : NOT_RUN);
+        break;
+      case 'job.continued':
+        this.invocation = newInvocation();
+        if (entry.afresh) this.startAfresh();
+        if (entry.prompt) this.messages.push({ role: 'user', content: entry.prompt });
+    }
+  }
+
+  private countCall({ counted, usage, request_bytes }: Extract<Step, { counted: unknown }>): void {
+    const { used } = this.invocation;
+    used.total_tokens += counted.input + counted.output;
+    used.output_tokens += counted.output;
+    if (usage && usage.input > 0) this.measured = { tokens: usage.input + usage.output, requestBytes: request_bytes };
+  }
+
+  private beginTurn(reply: ReplyEntry): void {
+    const { invocation } = this;
+    const calls = reply.message.tool_calls ?? [];
+    this.messages.push(reply.message);
+    invocation.used.turns++;
+    invocation.lastReply = reply;
+    invocation.cutAt = undefined;
+    if (calls.length === 0) {
+      invocation.answer = reply;
+      invocation.lastTurn = undefined;
+      invocation.used.repeats = 0;
+    }
+    this.unansweredCount = calls.length;
+    for (const call of calls) {
+      const asks = reply.asks && Object.hasOwn(reply.asks, call.id) ? reply.asks[call.id] : undefined;
+      const malformed = reply.malformed?.includes(call.id) ?? false;
+      this.callIds.add(call.id);
+      this.openCalls.set(call.id, {
+        call,
+        malformed,
+        asks,
+        approved: false,
+        started: false,
+        delegatedTo: undefined,
+        result: undefined,
+      });
+    }
+  }
+
+  private answerCall(open: OpenCall, result: string): void {
+    if (open.result !== undefined) return;
+    const { invocation } = this;
+    open.result = result;
+    invocation.used.tool_calls++;
+    if (--this.unansweredCount > 0) return;
+
+    const turn = [...this.openCalls.values()]
+      .map(({ call, result }) => `${call.function.name}\0${call.function.arguments}\0${result}`)
+      .sort()
+      .join('\0');
+    // One turn alone repeats nothing, so the count goes from 0 to 2.
+    invocation.used.repeats = turn === invocation.lastTurn ? Math.max(invocation.used.repeats, 1) + 1 : 0;
+    invocation.lastTurn = turn;
+    for (const message of this.resultMessages()) this.messages.push(message);
+    this.openCalls.clear();
+  }
+
+  private resultMessages(): Message[] {
+    return [...this.openCalls.values()].flatMap(({ call, result }): Message[] =>
+      result === undefined ? [] : [{ role: 'tool', tool_call_id: call.id, content: result }],
+    );
+  }
+
+  private startAfresh(): void {
+    this.messages = [...this.opening];
+    this.measured = undefined;
+  }
+}
+
+export function withoutResponseItems<Kind extends Message>(message: Kind): Kind {
+  const { [RESPONSE_ITEMS]: _items, ...shown } = message;
+  return shown as Kind;
+}

@@ -1,0 +1,66 @@
+import type { TokenUsage } from './job.js';
+import type { AssistantMessage, ToolCall } from './messages.js';
+import type { StopReason } from './status.js';
+
+interface PaidCall {
+  /** As reported. Without a report, `counted` stands in for it against token limits. */
+  usage: TokenUsage | null;
+  counted: { input: number; output: number };
+  cost_usd: number | null;
+  request_bytes: number;
+}
+
+export interface ReplyEntry extends PaidCall {
+  type: 'model.reply';
+  turn: number;
+  message: AssistantMessage;
+  finish: 'stop' | 'tool_calls' | 'length' | 'refusal';
+  /** Ids of the calls whose arguments were not a JSON object. */
+  malformed?: string[];
+  /** What the caller owes, by call id. */
+  asks?: Record<string, 'result' | 'approval'>;
+}
+
+export interface ToolResultEntry {
+  type: 'tool.result';
+  tool_call_id: string;
+  name: string;
+  content: string;
+  is_error: boolean;
+  cost_usd?: number;
+}
+
+/** What a run or a caller adds to a job's log. */
+export type Step =
+  | ReplyEntry
+  /** A reply that a lowered cap cut short: paid for, but no turn. */
+  | ({ type: 'model.cut'; cap: number } & PaidCall)
+  /** Something that Stipend itself says to the model. */
+  | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string }
+  /** `started` is stored before a tool that is not idempotent runs, and `unsent` takes it back. */
+  | { type: 'tool.started' | 'tool.unsent' | 'tool.approved'; tool_call_id: string }
+  | { type: 'tool.delegated'; tool_call_id: string; job_id: string }
+  | ToolResultEntry
+  | { type: 'job.continued'; prompt?: string; afresh?: true };
+
+/** What the scripts add when a job's status changes. */
+type Milestone =
+  | { type: 'job.started' | 'job.paused'; detail: string | null }
+  | { type: 'job.waiting'; detail: string | null; pending_tool_calls: ToolCall[] }
+  | { type: 'job.finished'; detail: string | null; stop_reason: StopReason; output: unknown };
+
+/** A job's log is append-only. Its transcript, its resume point and its events are all read from it. */
+export type Entry = (Step | Milestone) & { at: number };
+
+export type Counts = Partial<Record<'turns' | 'tool_calls' | 'tool_errors', number>>;
+
+export function addCounts(counts: Counts, step: Step): Counts {
+  if (step.type === 'model.reply') counts.turns = (counts.turns ?? 0) + 1;
+  if (step.type === 'tool.result') counts.tool_calls = (counts.tool_calls ?? 0) + 1;
+  if (step.type === 'tool.result' && step.is_error) counts.tool_errors = (counts.tool_errors ?? 0) + 1;
+  return counts;
+}
+
+export function toolResult(call: ToolCall, content: string, isError: boolean): ToolResultEntry {
+  return { type: 'tool.result', tool_call_id: call.id, name: call.function.name, content, is_error: isError };
+}

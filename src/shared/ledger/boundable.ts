@@ -1,0 +1,72 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Config } from '../config/config.js';
+import type { JobSpec } from '../domain/job-request.js';
+import type { JsonObject } from '../domain/messages.js';
+
+/** Known to add nothing to the bill beyond the tokens of the request and of the capped reply. */
+const FREE_PARAMS = new Set([
+  'frequency_penalty',
+  'logit_bias',
+  'logprobs',
+  'metadata',
+  'min_p',
+  'parallel_tool_calls',
+  'presence_penalty',
+  'prompt_cache_key',
+  'reasoning',
+  'reasoning_effort',
+  'repetition_penalty',
+  'response_format',
+  'safety_identifier',
+  'seed',
+  'stop',
+  'temperature',
+  'text',
+  'tool_choice',
+  'top_k',
+  'top_logprobs',
+  'top_p',
+  'user',
+  'verbosity',
+]);
+const PRICED_TIERS = ['flex', 'default'];
+const BOUNDED_PARTS = ['text', 'refusal', 'image_url'];
+
+export interface Obstacle {
+  param: string;
+  message: string;
+}
+
+/** Why no budget could bound this job's calls, if so. */
+export function whyUnbounded({ params, messages }: JobSpec, config: Config): Obstacle | undefined {
+  const unlisted = Object.keys(params).find(
+    (name) => !FREE_PARAMS.has(name) && !(name === 'service_tier' && PRICED_TIERS.includes(String(params[name]))),
+  );
+  if (unlisted && !isConfigured(params, config)) {
+    return {
+      param: `params.${unlisted}`,
+      message: `params.${unlisted} may add to the bill, so it is refused under a budget. Remove it, or set it on an agent in the configuration.`,
+    };
+  }
+  const parts = messages.flatMap((message) => (Array.isArray(message.content) ? message.content : []));
+  const media =
+    parts.find((part) => !BOUNDED_PARTS.includes(part.type))?.type ??
+    (messages.some((message) => message.audio) && 'audio');
+  if (!media) return undefined;
+  return {
+    param: 'messages',
+    message: `The cost of "${media}" content has no bound, so it is refused under a budget. Send text or images.`,
+  };
+}
+
+export function describeUnpriced(model: string, fullName: string): Obstacle {
+  return {
+    param: 'model',
+    message: `No price is known for ${model}, so a budget in dollars cannot bound it. Add models: { "${fullName}": { input_usd_per_mtok: …, output_usd_per_mtok: … } } to stipend.yaml, or give the budget in tokens.`,
+  };
+}
+
+/** Whoever writes the configuration also sets the prices, and answers for its params. */
+function isConfigured(params: JsonObject, config: Config): boolean {
+  return [config.defaults, ...config.agents.values()].some((fields) => isDeepStrictEqual(fields.params, params));
+}

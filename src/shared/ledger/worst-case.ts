@@ -1,0 +1,52 @@
+import type { Config } from '../config/config.js';
+import type { Budget, JobSpec } from '../domain/job-request.js';
+import { type Nanos, roundUp, toNanos } from '../domain/money.js';
+import { DEFAULT_OUTPUT_CAP, jsonBytes, LEAST_OUTPUT_CAP, messageBytes } from './input-bound.js';
+import { type Prices, splitModel } from './prices.js';
+
+const UNBOUNDED = Number.POSITIVE_INFINITY;
+
+/** The most that one invocation can cost, for a dry run. Infinite where nothing bounds it. */
+export function worstCase(
+  spec: JobSpec,
+  budget: Budget | undefined,
+  capped: boolean,
+  config: Config,
+  prices: Prices,
+): Nanos {
+  const byBudget = budget?.usd === undefined ? UNBOUNDED : toNanos(budget.usd);
+  const { price, maxOutputTokens } = prices.of(spec.model);
+  const spendsElsewhere = spec.tools.some((name) => {
+    const tool = typeof name === 'string' && config.tools.get(name);
+    return tool && (tool.usd_per_call > 0 || 'agent' in tool);
+  });
+  if (!price || spendsElsewhere) return byBudget;
+  if (price.free) return 0;
+
+  const cost = (input: number, output: number): Nanos => {
+    const { inputNanos, nanosPerOutputToken } = price.dearest(input, serviceTier(spec));
+    return inputNanos + roundUp(output * nanosPerOutputToken);
+  };
+  const byTokens = budget?.tokens === undefined ? UNBOUNDED : Math.max(cost(budget.tokens, 0), cost(0, budget.tokens));
+  // Tool results and repairs grow the prompt by amounts that cannot be known beforehand.
+  const isOneCall = spec.tools.length === 0 && (!spec.output_schema || spec.limits.turns === 1);
+  const cap = spec.max_output_tokens ?? (capped ? (maxOutputTokens ?? DEFAULT_OUTPUT_CAP) : undefined);
+  if (!isOneCall || cap === undefined) return Math.min(byBudget, byTokens);
+
+  const margin = config.providers.get(splitModel(spec.model, config).provider)?.input_margin_tokens ?? 0;
+  const input = spec.messages.reduce(
+    (bytes, message) => bytes + messageBytes(message) + 1,
+    envelopeBytes(spec, []) + margin,
+  );
+  return Math.min(byBudget, byTokens, cost(input, Math.max(cap, LEAST_OUTPUT_CAP)));
+}
+
+/** The size of a request without its messages, with room for the fields and the words that a model's client adds. */
+export function envelopeBytes(spec: JobSpec, toolDefinitions: unknown[]): number {
+  const schemaBytes = spec.output_schema ? jsonBytes(JSON.stringify(spec.output_schema)) + 300 : 0;
+  return jsonBytes([spec.model, spec.instructions, spec.params, toolDefinitions]) + schemaBytes + 150;
+}
+
+export function serviceTier({ params }: JobSpec): string | null {
+  return typeof params.service_tier === 'string' ? params.service_tier : null;
+}

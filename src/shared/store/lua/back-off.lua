@@ -1,0 +1,44 @@
+--@allow-oom
+-- After a model call that is worth trying again, parks the job and, if the trouble is the provider's, every other.
+-- args: provider, fault, retry_after_ms, jitter (0 to 1), outage_ms, detail
+-- Replies 'parked', or, leaving the run to decide, 'outage' or 'exhausted' (this job's own tries).
+--@include step
+
+local MAX_FAILURES, MAX_TIMEOUTS = 8, 5
+
+local function delay_ms(level)
+  return math.floor(math.min(250 * 2 ^ level, 15000) * (0.5 + args.jitter / 2))
+end
+
+-- Returns whether the provider is to blame.
+local function record_failure(provider, job)
+  if not is_failing(provider) then clear_failures(provider) end
+  provider.is_throttle, provider.failed_at, provider.failing_since = true, now, provider.failing_since or now
+  if provider.last_job ~= job.id then add(provider, 'streak', 1) end
+  touch(provider).last_job = job.id
+
+  local to_blame = args.fault == 'rate_limit' or args.fault == 'unreachable' or provider.streak >= OUTAGE_STREAK
+  local blocked_until = provider.blocked_until or 0
+  if args.retry_after_ms then
+    provider.blocked_until = math.max(blocked_until, now + args.retry_after_ms)
+  elseif to_blame and now >= blocked_until then
+    -- Calls that were in flight together fail together, and count as one step of the backoff.
+    provider.blocked_until = now + delay_ms(provider.level or 0)
+    add(provider, 'level', 1)
+  end
+  return to_blame
+end
+
+return step(function(job, batch)
+  local provider = load_or_create(args.provider)
+  local providers_fault = record_failure(provider, job)
+  if args.fault == 'timeout' then add(job, 'timeouts', 1) end
+  -- Someone is waiting for a single job, so it does not sit out an outage as a batch does.
+  if args.fault ~= 'rate_limit' and not (providers_fault and batch) then add(job, 'failures', 1) end
+
+  if (job.failures or 0) >= MAX_FAILURES or (job.timeouts or 0) >= MAX_TIMEOUTS then return { 'exhausted' } end
+  if providers_fault and now - provider.failing_since >= args.outage_ms then return { 'outage' } end
+  detach(job)
+  wake(job, math.max(now + delay_ms(job.failures or 0), provider.blocked_until or 0), args.detail)
+  return { 'parked' }
+end)

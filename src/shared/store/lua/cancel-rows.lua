@@ -1,0 +1,14 @@
+--@allow-oom
+-- Ends the next rows of a cancelled batch. args: batch. Replies 'more' or 'done'.
+--@include ending rows
+
+local CHUNK = 200
+local batch = load(args.batch)
+if batch and batch.cancelled and not batch.removed then
+  local from = batch.cancelled_rows or 0
+  touch(batch).cancelled_rows = math.min(from + CHUNK, batch.total)
+  for number = from + 1, batch.cancelled_rows do cancel(load(row_id(batch, number)), batch.cancelled) end
+  if open_rows(batch) > 0 then return { 'more' } end
+end
+redis.call('SREM', prefix .. 'cancelling', args.batch)
+return { 'done' }

@@ -1,0 +1,42 @@
+-- Starts a run of a job, taking it over if the last run did not end.
+-- args: job, wake (the queue entry's number), attempt (rises with each delivery of that entry), token
+-- Replies 'stale', or 'claimed' with facts about the job as JSON, its spec, and its batch's shared spec.
+--@include ending
+
+local job = load(args.job)
+if not job or job.wake ~= args.wake then return { 'stale' } end
+local batch = job.batch and load(job.batch)
+if batch and batch.cancelled then
+  cancel(job, batch.cancelled)
+  return { 'stale' }
+end
+
+if job.token ~= args.token then
+  -- A worker that froze before its claim must not take the job back from its successor.
+  if job.attempt and args.attempt <= job.attempt then return { 'stale' } end
+  if job.attempt then
+    charge_open_holds(job)
+    add(job, 'takeovers', 1)
+    -- The time between the crash and now was not spent running.
+    add(job, 'ran_ms', math.max(0, job.stepped_at - job.ran_since))
+    job.ran_since = now
+  end
+  job.token, job.attempt, job.seq, job.stepped_at, job.delivered = args.token, args.attempt, 0, now, nil
+  job.rank, job.started_at = job.rank or now, job.started_at or now
+  set_status(job, 'running')
+  if not job.begun then
+    job.begun = true
+    append_event(job, 'job.started')
+  end
+end
+
+local facts = cjson.encode({
+  batch = job.batch,
+  depth = job.depth or 0,
+  ranMs = job.ran_ms or 0,
+  takeovers = job.takeovers or 0,
+  failures = job.failures or 0,
+  logLength = redis.call('LLEN', prefix .. job.id .. ':log'),
+})
+local spec = redis.call('GET', prefix .. job.id .. ':spec')
+return { 'claimed', facts, spec, job.row and redis.call('GET', prefix .. job.batch .. ':spec') or '{}' }

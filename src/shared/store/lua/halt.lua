@@ -1,0 +1,14 @@
+--@allow-oom
+-- Pauses a batch or the pool, by a flag that every hold checks. args: id, detail.
+--@include batch-status
+
+if args.id == 'pool' then
+  touch(load_or_create('pool')).halt = args.detail
+  return { 'done' }
+end
+local batch = load(args.id)
+if batch and not batch.finished_at and not batch.halt then
+  batch.halt, batch.halt_cause = args.detail, 'request'
+  review(batch)
+end
+return { 'done' }

@@ -1,0 +1,94 @@
+-- A batch's status follows from its flags and counts, and is worked out once, at the end of a script.
+
+-- A streak is one cause of trouble that came up again and again with no success between.
+local STREAK_LIMIT = 20
+
+local function tripped_streak(batch)
+  for source, streak in pairs(batch.streaks or {}) do
+    if streak.count >= STREAK_LIMIT then return streak, source end
+  end
+end
+
+local function notify(work, event)
+  if work.hooked then redis.call('XADD', prefix .. 'outbox', '*', 'id', work.id, 'type', event, 'at', now) end
+end
+
+local function open_rows(batch)
+  return (batch.queued or 0) + (batch.running or 0) + (batch.waiting or 0) + (batch.paused or 0)
+end
+
+local function is_trial_over(batch)
+  if not batch.first then return false end
+  local next_row = redis.call('ZRANGE', prefix .. batch.id .. ':backlog', 0, 0, 'WITHSCORES')[2]
+  return next_row and tonumber(next_row) > batch.first
+end
+
+-- Why an open batch cannot go on, and in one word: budget, fault, trial or request.
+local function obstacle(batch)
+  if batch.halt and not (batch.never_pause and batch.admitted) then return batch.halt, batch.halt_cause end
+  -- Jobs under way may yet break a streak, so it only stops admission until they have come to rest.
+  if batch.admitted then return end
+  local streak, source = tripped_streak(batch)
+  if streak then return streak.detail, source == 'budget' and 'budget' or 'fault' end
+  local trial_over = is_trial_over(batch)
+  if batch.paused and batch.shortfall and (trial_over or not batch.queued) then return batch.shortfall, 'budget' end
+  if trial_over and not batch.waiting and not batch.paused then
+    return 'The first ' .. batch.first .. ' rows have run. Read the forecast, then continue the batch.', 'trial'
+  end
+end
+
+-- Only a flag: holds check it at once, and the rows are ended a few hundred at a time.
+local function flag_cancelled(batch, detail, cause)
+  batch.cancelled, batch.cancel_cause = detail, cause
+  redis.call('SADD', prefix .. 'cancelling', batch.id)
+  redis.call('PUBLISH', prefix .. 'abort', batch.id)
+end
+
+local function update_batch_status(batch)
+  local status, detail, cause = 'finished', nil, nil
+  local open = open_rows(batch) > 0
+  if open and not batch.cancelled then
+    detail, cause = obstacle(batch)
+    status = detail and 'paused' or 'running'
+    if batch.never_pause and (cause == 'budget' or cause == 'fault') then flag_cancelled(batch, detail, cause) end
+  end
+  if batch.cancelled then status, detail = 'cancelled', batch.cancelled end
+  batch.detail = detail
+  if status == batch.status and open == not batch.finished_at then return end
+
+  if batch.status then add(load_or_create('tally'), 'batches_' .. batch.status, -1) end
+  add(load_or_create('tally'), 'batches_' .. status, 1)
+  batch.status, batch.finished_at = status, not open and now or nil
+  redis.call(open and 'SADD' or 'SREM', prefix .. 'open-batches', batch.id)
+  redis.call('ZREM', prefix .. 'ended', batch.id)
+  redis.call('ZREM', prefix .. 'idle', batch.id)
+  if not open then
+    redis.call('ZADD', prefix .. 'ended', now, batch.id)
+    notify(batch, 'batch.finished')
+  elseif status == 'paused' then
+    redis.call('ZADD', prefix .. 'idle', now, batch.id)
+    notify(batch, 'batch.paused')
+  elseif status == 'running' then
+    redis.call('ZADD', prefix .. 'feeding', 'NX', 0, batch.id)
+  end
+  redis.call('PUBLISH', prefix .. batch.id, '')
+end
+
+local function review(batch)
+  before_commit[touch(batch)] = update_batch_status
+end
+
+local function extend_streak(batch, source, cause, weight, detail)
+  batch.streaks = batch.streaks or {}
+  local streak = batch.streaks[source]
+  local count = streak and streak.cause == cause and streak.count or 0
+  batch.streaks[source] = { cause = cause, count = count + weight, detail = detail }
+  review(batch)
+end
+
+local function end_streak(batch, source)
+  if not (batch.streaks and batch.streaks[source]) then return end
+  batch.streaks[source] = nil
+  if not next(batch.streaks) then batch.streaks = nil end
+  review(batch)
+end

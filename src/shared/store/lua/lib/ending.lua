@@ -1,0 +1,42 @@
+-- Ending a job, and with it every sub-agent that is still at work.
+--@include ledger
+
+local cancel
+
+local function count_ending(row, ending)
+  local batch = load(row.batch)
+  add(batch, 'ended_' .. ending.stop_reason, 1)
+  if ending.stop_reason == 'cancelled' then return end
+  add(batch, 'invocations', 1)
+  add(batch, 'ended_usd', row.spent_usd)
+  if ending.error_code then
+    local detail = 'The last ' .. STREAK_LIMIT .. ' jobs all failed in the same way: ' .. ending.detail
+    extend_streak(batch, 'jobs', ending.error_code, 1, detail)
+  else
+    end_streak(batch, 'jobs')
+    end_streak(batch, 'budget')
+  end
+end
+
+-- `ending` is { status, stop_reason, detail, error_code }, and `output` is JSON.
+local function end_job(job, ending, output)
+  if job.row and job.status == 'queued' then redis.call('ZREM', prefix .. job.batch .. ':backlog', job.id) end
+  detach(job)
+  for id in pairs(job.children or {}) do cancel(load(id), 'Its parent has ended.') end
+  charge_open_holds(job)
+  job.stop_reason, job.error_code, job.finished_at, job.children = ending.stop_reason, ending.error_code, now, nil
+  if job.parent then touch(load(job.parent)).children[job.id] = nil end
+  set_status(job, ending.status, ending.detail)
+  append_event(job, 'job.finished', ',"stop_reason":"' .. ending.stop_reason .. '","output":' .. output)
+  add(model_record(job.label), 'ended_' .. ending.stop_reason, 1)
+  if job.row then count_ending(job, ending) end
+  if not job.batch and not job.parent then redis.call('ZADD', prefix .. 'ended', now, job.id) end
+  notify(job, 'job.finished')
+end
+
+function cancel(job, detail)
+  if ENDED[job.status] then return end
+  if job.attempt then redis.call('PUBLISH', prefix .. 'abort', job.token) end
+  job.token = nil
+  end_job(job, { status = 'cancelled', stop_reason = 'cancelled', detail = detail }, 'null')
+end

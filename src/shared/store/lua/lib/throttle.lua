@@ -1,0 +1,41 @@
+-- The record of a provider or a tool that all workers share: its rate limits, calls in flight, and recent failures.
+
+-- So many different jobs failing in a row means that the provider is down, not that one request is bad.
+local OUTAGE_STREAK = 5
+
+local function is_failing(throttle)
+  return throttle.failed_at and now - math.max(throttle.failed_at, throttle.blocked_until or 0) < 120000
+end
+
+-- Buckets hold little more than one call, since a burst is what providers refuse. Tokens may run into debt,
+-- because a call's true size is only known afterwards.
+local function refill(throttle)
+  local elapsed_ms = math.max(0, now - (throttle.refilled_at or 0))
+  local requests, tokens = throttle.requests_per_minute, throttle.tokens_per_minute
+  if requests then
+    throttle.requests = math.min((throttle.requests or 0) + elapsed_ms * requests / 60000, 1 + requests / 1200)
+  end
+  if tokens then throttle.tokens = math.min((throttle.tokens or 0) + elapsed_ms * tokens / 60000, tokens / 1200) end
+  throttle.refilled_at = math.max(now, throttle.refilled_at or 0)
+end
+
+-- Whether one more call may go after those in `ahead`.
+local function lets_through(throttle, ahead)
+  if now < (throttle.blocked_until or 0) then return false end
+  refill(throttle)
+  local probing = is_failing(throttle) and throttle.streak >= OUTAGE_STREAK
+  return (throttle.in_flight or 0) + ahead.calls < (probing and 1 or throttle.max_concurrent or math.huge)
+    and (not throttle.requests_per_minute or throttle.requests >= ahead.calls + 1)
+    and (not throttle.tokens_per_minute or throttle.tokens >= ahead.likely_tokens)
+end
+
+local function enter_throttle(throttle, likely_tokens)
+  add(throttle, 'in_flight', 1)
+  if throttle.requests_per_minute then add(throttle, 'requests', -1) end
+  if throttle.tokens_per_minute then add(throttle, 'tokens', -likely_tokens) end
+end
+
+local function clear_failures(throttle)
+  touch(throttle)
+  throttle.failed_at, throttle.failing_since, throttle.streak, throttle.level, throttle.last_job = nil, nil, nil, nil, nil
+end

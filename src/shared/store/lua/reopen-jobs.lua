@@ -1,0 +1,36 @@
+-- Starts a new invocation of ended jobs. args: deadline, request (a random id), and
+-- jobs [{ id, wake (as it was read), budget, label, hooked, unpriced }].
+-- The payloads are the entry for each log, and their new specs.
+-- Replies 'too_late', or a word for each job: 'reopened', 'changed' (since it was read) or 'budget_too_low'.
+--@include intake parking scopes
+
+local function reopen(job, change, spec)
+  if job and job.reopened_by == args.request then return 'reopened' end
+  if not job or job.wake ~= change.wake or not ENDED[job.status] then return 'changed' end
+  local batch = job.batch and load(job.batch)
+  if batch and (batch.cancelled or batch.removed) then return 'changed' end
+  if change.budget and is_below_commitments(job, change.budget) then return 'budget_too_low' end
+
+  if change.budget then set_budget(job, change.budget) end
+  if batch then
+    add(batch, 'ended_' .. job.stop_reason, -1)
+    if job.stop_reason ~= 'cancelled' then add(batch, 'ended_usd', -(job.spent_usd or 0)) end
+  end
+  job.reopened_by, job.label, job.hooked, job.unpriced = args.request, change.label, change.hooked, job.unpriced or change.unpriced
+  job.stop_reason, job.error_code, job.finished_at, job.begun, job.ran_ms = nil, nil, nil, nil, nil
+  job.takeovers, job.failures, job.timeouts, job.rank = nil, nil, nil, nil
+  redis.call('SET', prefix .. job.id .. ':spec', spec)
+  append(job, ARGV[FIRST_PAYLOAD])
+  if batch then
+    join_backlog(job)
+  else
+    redis.call('ZREM', prefix .. 'ended', job.id)
+    wake(job)
+  end
+  return 'reopened'
+end
+
+if is_too_late() then return { 'too_late' } end
+local replies = {}
+for i, change in ipairs(args.jobs) do replies[i] = reopen(load(change.id), change, ARGV[FIRST_PAYLOAD + i]) end
+return replies

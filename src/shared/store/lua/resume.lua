@@ -1,0 +1,18 @@
+-- Lifts every pause of a batch or the pool, and sets a batch's budget. args: id, budget, deadline.
+-- Replies 'done', 'budget_too_low', 'changed' (cancelled or removed) or 'too_late'.
+--@include intake parking scopes
+
+if is_too_late() then return { 'too_late' } end
+local scope = args.id == 'pool' and periodic('pool') or load(args.id)
+if not scope or scope.cancelled or scope.removed then return { 'changed' } end
+if args.budget then
+  if is_below_commitments(scope, args.budget) then return { 'budget_too_low' } end
+  set_budget(scope, args.budget)
+end
+touch(scope).halt, scope.halt_cause, scope.streaks, scope.first = nil, nil, nil, nil
+if scope.total then review(scope) end
+if scope.tickets then
+  open_gate(scope)
+  pass_gate(scope)
+end
+return { 'done' }

@@ -1,0 +1,56 @@
+import { readdirSync, readFileSync } from 'node:fs';
+
+const LUA_FOLDER = new URL('../../../src/shared/store/lua/', import.meta.url);
+
+export type ScriptName =
+  | 'back-off'
+  | 'cancel'
+  | 'cancel-rows'
+  | 'claim'
+  | 'commit-batch'
+  | 'create-job'
+  | 'delegate'
+  | 'deliver'
+  | 'dispatch'
+  | 'finish'
+  | 'halt'
+  | 'hold'
+  | 'park'
+  | 'remove'
+  | 'remove-rows'
+  | 'reopen-jobs'
+  | 'resume'
+  | 'save'
+  | 'set-period-budgets'
+  | 'stage-rows';
+
+/** Each script with the files of lib/ that its `--@include` lines name, and a commit of the records at its end. */
+export function assembleScripts(): Map<string, string> {
+  const files = readdirSync(LUA_FOLDER).filter((file) => file.endsWith('.lua'));
+  return new Map(files.map((file) => [file.slice(0, -'.lua'.length), assemble(read(file))]));
+}
+
+function assemble(body: string): string {
+  const libraries = new Map([['records', read('lib/records.lua')]]);
+  const include = (source: string): void => {
+    for (const name of /^--@include (.+)$/m.exec(source)?.[1]?.split(' ') ?? []) {
+      if (libraries.has(name)) continue;
+      const library = read(`lib/${name}.lua`);
+      include(library);
+      libraries.set(name, library);
+    }
+  };
+  include(body);
+  const shebang = body.startsWith('--@allow-oom') ? '#!lua flags=allow-oom' : '#!lua';
+  return [
+    shebang,
+    ...libraries.values(),
+    `local reply = (function()\n${body}\nend)()`,
+    'commit()',
+    'return reply',
+  ].join('\n');
+}
+
+function read(path: string): string {
+  return readFileSync(new URL(path, LUA_FOLDER), 'utf8');
+}

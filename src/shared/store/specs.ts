@@ -1,0 +1,46 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { JobSpec } from '../domain/job-request.js';
+import { keys } from './keys.js';
+import type { JobRecord } from './records.js';
+import type { Store } from './store.js';
+
+// Rows mostly share their instructions, tools and schema, so a batch stores those once and a row only what differs.
+
+export function sharedSpec({
+  messages: _messages,
+  input: _input,
+  custom_id: _id,
+  ...shared
+}: JobSpec): Partial<JobSpec> {
+  return shared;
+}
+
+export function packSpec(spec: JobSpec, shared: Partial<JobSpec> = {}): string {
+  const own = Object.entries(spec).filter(
+    ([field, value]) => !isDeepStrictEqual(value, shared[field as keyof JobSpec]),
+  );
+  return JSON.stringify(Object.fromEntries(own));
+}
+
+export function unpackSpec(own: string, shared: Partial<JobSpec>): JobSpec {
+  return { ...shared, ...JSON.parse(own) };
+}
+
+export async function readSharedSpec(store: Store, batchId: string): Promise<Partial<JobSpec>> {
+  return JSON.parse((await store.redis.get(keys.spec(batchId))) ?? '{}');
+}
+
+/** Undefined for a job that has been removed since its record was read. */
+export async function readSpecs(store: Store, jobs: readonly JobRecord[]): Promise<(JobSpec | undefined)[]> {
+  const shared = new Map<string, Promise<Partial<JobSpec>>>();
+  return Promise.all(
+    jobs.map(async ({ id, batch, row }) => {
+      if (row && batch && !shared.has(batch)) shared.set(batch, readSharedSpec(store, batch));
+      const [own, base] = await Promise.all([
+        store.redis.get(keys.spec(id)),
+        row && batch ? shared.get(batch) : undefined,
+      ]);
+      return own === null ? undefined : unpackSpec(own, base ?? {});
+    }),
+  );
+}
