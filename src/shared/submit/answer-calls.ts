@@ -1,0 +1,94 @@
+import { Conversation } from '../domain/conversation.js';
+import type { ToolAnswer } from '../domain/job-request.js';
+import { addCounts, type Entry, type Step, toolResult } from '../domain/log.js';
+import type { ToolCall } from '../domain/messages.js';
+import { invalid, Refusal } from '../domain/refusal.js';
+import { readFamily } from '../store/jobs.js';
+import { readLog } from '../store/logs.js';
+import type { JobRecord } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import type { Intake } from './intake.js';
+
+interface Member {
+  id: string;
+  log: Entry[];
+  conversation: Conversation;
+  steps: Step[];
+}
+
+/** Gives a job, or the sub-agents that it speaks for, the results and approvals that it asked its caller for. */
+export async function answerCalls(intake: Intake, job: JobRecord, answers: ToolAnswer[]): Promise<void> {
+  // A job that is still parking may add to its log between the read and the write.
+  while (!(await tryToDeliver(intake.store, job, answers)));
+  intake.dispatchSoon();
+}
+
+async function tryToDeliver(store: Store, job: JobRecord, answers: ToolAnswer[]): Promise<boolean> {
+  const family = await Promise.all(
+    (await readFamily(store, job)).map(async ({ id }): Promise<Member> => {
+      const log = await readLog(store, id);
+      return { id, log, conversation: new Conversation([], log), steps: [] };
+    }),
+  );
+  for (const [i, answer] of answers.entries()) assign(family, answer, `results.${i}`, job);
+
+  for (const { id, log, conversation, steps } of family.filter((member) => member.steps.length > 0)) {
+    const pending = conversation.pending();
+    const args = {
+      job: id,
+      log_length: log.length,
+      counts: steps.reduce(addCounts, {}),
+      pending: pending.length > 0 ? JSON.stringify(pending) : undefined,
+    };
+    const [word] = await store.run(
+      'deliver',
+      args,
+      steps.map((step) => JSON.stringify({ ...step, at: Date.now() })),
+    );
+    if (word !== 'delivered') return false;
+  }
+  return true;
+}
+
+function assign(family: Member[], answer: ToolAnswer, param: string, job: JobRecord): void {
+  for (const member of family) {
+    const open = member.conversation.unanswered().find(({ call, asks }) => asks && call.id === answer.tool_call_id);
+    if (!open) continue;
+    if ((open.asks === 'approval') !== (answer.approve !== undefined)) {
+      throw invalid(
+        param,
+        `The call to ${open.call.function.name} needs ${open.asks === 'approval' ? 'approve: true or false' : 'content'}.`,
+      );
+    }
+    const step = stepFor(open.call, answer);
+    member.steps.push(step);
+    member.conversation.apply(step);
+    return;
+  }
+  if (family.some(({ log }) => log.some((entry) => isSameAnswer(entry, answer)))) return;
+  const pending = family.flatMap(({ conversation }) => conversation.pending().map((call) => call.id));
+  if (pending.length === 0)
+    throw new Refusal('conflict', `The job is ${job.status}, and is not waiting for "${answer.tool_call_id}".`);
+  throw invalid(
+    `${param}.tool_call_id`,
+    `The job is not waiting for "${answer.tool_call_id}", but for: ${pending.join(', ')}.`,
+  );
+}
+
+function stepFor(call: ToolCall, answer: ToolAnswer): Step {
+  return answer.approve
+    ? { type: 'tool.approved', tool_call_id: call.id }
+    : toolResult(call, contentOf(answer), answer.approve === false);
+}
+
+function contentOf({ content, reason }: ToolAnswer): string {
+  return content ?? `The call was denied, and was not made.${reason ? ` The reason given: ${reason}` : ''}`;
+}
+
+/** A caller that never saw the reply to its request may send it again. */
+function isSameAnswer(entry: Entry, answer: ToolAnswer): boolean {
+  if (!('tool_call_id' in entry) || entry.tool_call_id !== answer.tool_call_id) return false;
+  return answer.approve
+    ? entry.type === 'tool.approved'
+    : entry.type === 'tool.result' && entry.content === contentOf(answer);
+}

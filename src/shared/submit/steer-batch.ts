@@ -1,0 +1,118 @@
+import type { ContinueBatch, RetryBatch } from '../domain/batch.js';
+import type { Budget, JobFields, JobSpec } from '../domain/job-request.js';
+import { invalid, Refusal } from '../domain/refusal.js';
+import { hasEnded } from '../domain/status.js';
+import { readAbout, readRows } from '../store/batches.js';
+import { keys } from '../store/keys.js';
+import { type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../store/records.js';
+import { readSpecs } from '../store/specs.js';
+import { deadlineForChange, type Intake, refuseIfLate } from './intake.js';
+import { budgetTooLow, checkReopening, continuedSpec, type Reopening, reopenJobs } from './reopen.js';
+import { refuseUnder } from './resolver.js';
+import { addColumns } from './survey.js';
+
+export async function continueBatch(intake: Intake, batch: BatchRecord, request: ContinueBatch): Promise<void> {
+  const { stop_reasons: reasons = [], job_budget: budget } = request;
+  if (reasons.includes('end_turn'))
+    throw invalid('stop_reasons', 'Jobs that ended with end_turn have their answers. To run them afresh, use retry.');
+  if (reasons.length === 0 && (request.limits !== undefined || budget)) {
+    throw invalid(
+      'stop_reasons',
+      'limits and job_budget are for ended jobs. Say which, as in stop_reasons: ["limit_turns"].',
+    );
+  }
+  refuseCancelled(batch);
+  refuseUnder([request.budget], (await readAbout(intake.store, batch.id)) ?? {});
+  async function* reopenings(): AsyncGenerator<Reopening> {
+    if (reasons.length === 0) return;
+    for await (const { job, spec } of rowsWhere(intake, batch, (row) =>
+      reasons.some((reason) => reason === row.stop_reason),
+    )) {
+      yield { job, spec: continuedSpec(intake, spec, request), budget };
+    }
+  }
+  for await (const reopening of reopenings()) checkReopening(intake, reopening, request.budget ?? budgetOf(batch));
+  await resume(intake, batch.id, request.budget);
+  await reopenJobs(intake, reopenings(), batch.id, {});
+}
+
+export async function retryBatch(intake: Intake, batch: BatchRecord, request: RetryBatch): Promise<void> {
+  refuseCancelled(batch);
+  const customIds = new Set(request.custom_ids);
+  const reasons = request.stop_reasons ?? (request.custom_ids ? [] : ['error']);
+  const hasReason = (row: JobRecord): boolean => reasons.some((reason) => reason === row.stop_reason);
+  const { overrides = {} } = request;
+  if (overrides.custom_id !== undefined) throw invalid('overrides.custom_id', 'A retry cannot change a custom_id.');
+  const agent = intake.resolver.agent(overrides.agent);
+
+  const missingIds = new Set(customIds);
+  async function* reopenings(): AsyncGenerator<Reopening> {
+    for await (const { job, spec } of rowsWhere(intake, batch, (row) => customIds.size > 0 || hasReason(row))) {
+      const named = spec.custom_id !== null && customIds.has(spec.custom_id);
+      if (!named && !hasReason(job)) continue;
+      if (!hasEnded(job.status))
+        throw new Refusal(
+          'conflict',
+          `The row "${spec.custom_id}" is ${job.status}. Only one that has ended can be retried.`,
+        );
+      if (named) missingIds.delete(spec.custom_id as string);
+      // A new agent's fields go over the row's, which are all decided by now.
+      const resolved = intake.resolver.resolve(agent, { overrides, defaults: fieldsOf(spec), input: spec.input });
+      yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget: overrides.budget };
+    }
+  }
+  for await (const reopening of reopenings()) checkReopening(intake, reopening, budgetOf(batch));
+  const [missingId] = missingIds;
+  if (missingId !== undefined)
+    throw invalid('custom_ids', `The batch has no row with the custom_id ${JSON.stringify(missingId)}.`);
+  await addOutputColumns(intake, batch.id, (overrides.output_schema ?? agent.output_schema)?.properties);
+  await reopenJobs(intake, reopenings(), batch.id, { afresh: true });
+}
+
+/** Lifts the pauses of a batch or of the `pool`. */
+export async function resume(intake: Intake, id: string, budget?: Budget): Promise<void> {
+  const { store } = intake;
+  const reply = await store.run('resume', {
+    id,
+    budget: budget && storedBudget(budget),
+    deadline: await deadlineForChange(store),
+  });
+  refuseIfLate(reply);
+  if (reply[0] === 'changed') throw new Refusal('conflict', 'The batch has been cancelled.');
+  if (reply[0] === 'budget_too_low') throw budgetTooLow((await store.record<BatchRecord>(id)) ?? { id });
+  intake.dispatchSoon();
+}
+
+function refuseCancelled(batch: BatchRecord): void {
+  if (batch.status === 'cancelled')
+    throw new Refusal('conflict', 'The batch has been cancelled. Submit its rows as a new one.');
+}
+
+async function* rowsWhere(
+  { store }: Intake,
+  batch: BatchRecord,
+  wanted: (row: JobRecord) => boolean,
+): AsyncGenerator<{ job: JobRecord; spec: JobSpec }> {
+  for await (const page of readRows(store, batch)) {
+    const jobs = page.filter(wanted);
+    for (const [i, spec] of (await readSpecs(store, jobs)).entries())
+      if (spec) yield { job: jobs[i] as JobRecord, spec };
+  }
+}
+
+function fieldsOf({ input: _input, default_limits: _limits, ...spec }: JobSpec): JobFields {
+  // A null counts as given, so a field that the row did not have is not filled from the configuration this time.
+  return spec as JobFields;
+}
+
+async function addOutputColumns({ store }: Intake, batchId: string, properties: unknown): Promise<void> {
+  const about = properties ? await readAbout(store, batchId) : undefined;
+  if (!about) return;
+  const output = new Set(about.columns.output);
+  addColumns(output, properties);
+  await store.redis.set(
+    keys.about(batchId),
+    JSON.stringify({ ...about, columns: { ...about.columns, output: [...output] } }),
+    'XX',
+  );
+}

@@ -1,0 +1,106 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { BatchOptions, Row } from '../domain/batch.js';
+import { newId } from '../domain/ids.js';
+import type { JobSpec } from '../domain/job-request.js';
+import type { JsonObject } from '../domain/messages.js';
+import type { AboutBatch } from '../store/batches.js';
+import { storedBudget } from '../store/records.js';
+import { packSpec, sharedSpec } from '../store/specs.js';
+import { chunks } from './chunks.js';
+import { removeWork } from './end-work.js';
+import {
+  acceptedId,
+  deadlineForChange,
+  deadlineForNewWork,
+  type Intake,
+  refuseIfLate,
+  type Submitter,
+  storedIdempotency,
+} from './intake.js';
+import { politely, resolveRow, type Survey, surveyRows } from './survey.js';
+
+export interface BatchRequest {
+  options: BatchOptions;
+  /** Called twice: to check the rows, and to store them. */
+  rows(): AsyncIterable<Row>;
+  /** For a protocol that has no pause: where a budget or a fault would pause the batch, it is cancelled. */
+  neverPause?: true;
+  origin?: JsonObject;
+}
+
+/** Stores a batch whole or not at all: its rows are staged unseen, and one write makes them exist. Returns its id. */
+export async function submitBatch(intake: Intake, request: BatchRequest, submitter: Submitter): Promise<string> {
+  await deadlineForNewWork(intake.store);
+  const survey = await surveyRows(intake.resolver, request.rows(), request.options, submitter.owner);
+  const stagedId = newId('batch');
+  let id: string | undefined;
+  try {
+    await stageRows(intake, request, stagedId, sharedSpec(survey.first.spec), submitter.owner);
+    id = await commit(intake, request, stagedId, survey, submitter);
+  } finally {
+    // Where Redis cannot be reached, the upload's lease runs out and a worker removes it.
+    if (id !== stagedId)
+      await Promise.race([removeWork(intake.store, stagedId, { upload: true }).catch(() => {}), sleep(500)]);
+  }
+  intake.dispatchSoon();
+  return id;
+}
+
+async function stageRows(
+  { store, resolver }: Intake,
+  request: BatchRequest,
+  batch: string,
+  shared: Partial<JobSpec>,
+  owner: string | undefined,
+): Promise<void> {
+  async function* packedRows(): AsyncGenerator<{ record: object; spec: string }> {
+    for await (const row of politely(request.rows())) {
+      const job = resolveRow(resolver, row, request.options);
+      yield { record: resolver.recordOf(job), spec: packSpec(job.spec, shared) };
+    }
+  }
+  let after = 0;
+  for await (const chunk of chunks(packedRows())) {
+    const args = { batch, owner, after, rows: chunk.map((row) => row.record) };
+    refuseIfLate(
+      await store.run(
+        'stage-rows',
+        args,
+        chunk.map((row) => row.spec),
+      ),
+    );
+    await deadlineForNewWork(store);
+    after += chunk.length;
+  }
+}
+
+async function commit(
+  { store }: Intake,
+  request: BatchRequest,
+  batch: string,
+  survey: Survey,
+  submitter: Submitter,
+): Promise<string> {
+  const { options } = request;
+  const { usd, tokens } = storedBudget(options.budget ?? {});
+  const settings = {
+    budget_usd: usd,
+    budget_tokens: tokens,
+    first: options.first,
+    guessed_turns: survey.guessedTurns,
+    never_pause: request.neverPause,
+    hooked: options.webhook_url ? true : undefined,
+  };
+  const about: AboutBatch = {
+    metadata: options.metadata ?? {},
+    webhook_url: options.webhook_url ?? null,
+    columns: survey.columns,
+    unbounded: survey.unbounded,
+    unpriced: survey.unpriced,
+    origin: request.origin,
+  };
+  const args = { batch, settings, deadline: await deadlineForChange(store), idempotency: storedIdempotency(submitter) };
+  return acceptedId(
+    await store.run('commit-batch', args, [JSON.stringify(sharedSpec(survey.first.spec)), JSON.stringify(about)]),
+  );
+}

@@ -1,0 +1,16 @@
+import { newId } from '../domain/ids.js';
+import type { JobFields } from '../domain/job-request.js';
+import { packSpec } from '../store/specs.js';
+import { acceptedId, deadlineForNewWork, type Intake, type Submitter, storedIdempotency } from './intake.js';
+
+/** Returns the job's id. */
+export async function submitJob(intake: Intake, fields: JobFields, submitter: Submitter): Promise<string> {
+  const { store, resolver } = intake;
+  const resolved = resolver.resolve(fields);
+  resolver.requireBoundable(resolved.spec, [resolved.budget, ...resolver.standingBudgets(submitter.owner)]);
+  const job = { id: newId('job'), owner: submitter.owner, ...resolver.recordOf(resolved) };
+  const args = { job, deadline: await deadlineForNewWork(store), idempotency: storedIdempotency(submitter) };
+  const id = acceptedId(await store.run('create-job', args, [packSpec(resolved.spec)]));
+  intake.dispatchSoon();
+  return id;
+}

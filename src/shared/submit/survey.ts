@@ -1,0 +1,121 @@
+import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import type { BatchOptions, DryRun, ResultColumns, Row } from '../domain/batch.js';
+import { jobFieldsSchema } from '../domain/job-request.js';
+import { toNanos, toUsd } from '../domain/money.js';
+import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../domain/refusal.js';
+import { MAX_BATCH_ROWS } from '../domain/sizes.js';
+import { refuseWebhookUrl } from '../domain/webhook-address.js';
+import { worstCase } from '../ledger/worst-case.js';
+import type { Obstacles, ResolvedJob, Resolver } from './resolver.js';
+
+const MAX_PROBLEMS = 100;
+const MAX_COLUMNS = 1000;
+/** What a job with tools is taken to need until some have ended. */
+const GUESSED_TURNS = 10;
+
+/** What one pass over a batch's rows found. Nothing is stored until all of them have passed. */
+export interface Survey extends Obstacles {
+  dryRun: DryRun;
+  first: ResolvedJob;
+  columns: ResultColumns;
+  guessedTurns: number;
+}
+
+export function resolveRow(resolver: Resolver, row: Row, { defaults, overrides }: BatchOptions): ResolvedJob {
+  if ('problem' in row) throw invalid(null, row.problem);
+  return resolver.resolve(parseOrRefuse(jobFieldsSchema, row.fields), { defaults, overrides, input: row.input });
+}
+
+/** Rows that each bring a schema of their own take milliseconds to check, and other requests must get a turn. */
+export async function* politely<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {
+  let yieldedAt = performance.now();
+  for await (const item of items) {
+    yield item;
+    if (performance.now() - yieldedAt < 20) continue;
+    await yieldToOthers();
+    yieldedAt = performance.now();
+  }
+}
+
+export async function surveyRows(
+  resolver: Resolver,
+  rows: AsyncIterable<Row>,
+  options: BatchOptions,
+  owner: string | undefined,
+): Promise<Survey> {
+  if (options.webhook_url) refuseWebhookUrl(options.webhook_url, resolver.config.webhooks);
+  const budgets = [options.budget, ...resolver.standingBudgets(owner)];
+  const columns = { input: new Set<string>(), output: new Set<string>() };
+  const lineOfId = new Map<string, number>();
+  const problems: RowProblem[] = [];
+  const obstacles: Obstacles = { unbounded: undefined, unpriced: undefined };
+  let first: ResolvedJob | undefined;
+  let [total, pricedRows, worstNanos, guessedTurns] = [0, 0, 0, 1];
+
+  for await (const row of politely(rows)) {
+    if (++total > MAX_BATCH_ROWS)
+      throw new Refusal('too_large', 'A batch may have at most 100,000 rows. Split the file.');
+    try {
+      const job = resolveRow(resolver, row, options);
+      const { spec, budget } = job;
+      claimCustomId(lineOfId, spec.custom_id, row.line);
+      const { unbounded, unpriced } = resolver.requireBoundable(spec, [budget, ...budgets]);
+      obstacles.unbounded ??= unbounded;
+      obstacles.unpriced ??= unpriced;
+      first ??= job;
+      const worst = worstCase(spec, budget, [budget, ...budgets].some(Boolean), resolver.config, resolver.prices);
+      worstNanos += worst;
+      if (worst > 0 && !unpriced) pricedRows++;
+      if (spec.tools.length > 0)
+        guessedTurns = Math.max(guessedTurns, Math.min(spec.limits.turns ?? GUESSED_TURNS, GUESSED_TURNS));
+      addColumns(columns.input, spec.input);
+      addColumns(columns.output, spec.output_schema?.properties);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      problems.push({ line: row.line, message: error.message });
+      // Finding a schema too costly is costly itself.
+      if (problems.length === MAX_PROBLEMS || /output_schema$|parameters$/.test(error.param ?? '')) break;
+    }
+  }
+
+  if (problems[0]) {
+    const others = problems.length > 1 ? ' Other lines have faults too.' : '';
+    throw new Refusal(
+      'invalid_request',
+      `Line ${problems[0].line}: ${problems[0].message}${others} Nothing was stored.`,
+      null,
+      problems,
+    );
+  }
+  if (!first) throw invalid(null, 'The batch has no rows.');
+  if (options.budget?.usd) worstNanos = Math.min(worstNanos, toNanos(options.budget.usd));
+  const dryRun: DryRun = {
+    total,
+    worst_case_usd: Number.isFinite(worstNanos) ? toUsd(worstNanos) : null,
+    priced_rows: pricedRows,
+    first_row: { model: first.spec.model, limits: first.spec.limits, job_budget: first.budget ?? null },
+  };
+  return {
+    ...obstacles,
+    dryRun,
+    first,
+    guessedTurns,
+    columns: { input: [...columns.input], output: [...columns.output] },
+  };
+}
+
+function claimCustomId(lineOfId: Map<string, number>, customId: string | null, line: number): void {
+  if (customId === null) return;
+  const earlier = lineOfId.get(customId);
+  if (earlier !== undefined) {
+    throw invalid(
+      'custom_id',
+      `The custom_id ${JSON.stringify(customId.slice(0, 100))} is also on line ${earlier}. Give each row its own.`,
+    );
+  }
+  lineOfId.set(customId, line);
+}
+
+export function addColumns(columns: Set<string>, fields: unknown): void {
+  for (const name of Object.keys(fields ?? {})) if (columns.size < MAX_COLUMNS) columns.add(name);
+}
