@@ -1,0 +1,150 @@
+import type { ReplyEntry } from '../../shared/domain/log.js';
+import type { AssistantMessage } from '../../shared/domain/messages.js';
+import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
+import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/ledger/input-bound.js';
+import { serviceTier } from '../../shared/ledger/worst-case.js';
+import { rateOf, refusedHold } from './holds.js';
+import type { Hold, HoldRequest, HoldResult } from './journal-port.js';
+import type { ModelFailure, ModelReply, ModelRequest } from './model-port.js';
+import { whatCallerOwes } from './plan-call.js';
+import { failure, GONE, HAND_ON, type Outcome, type Run } from './run.js';
+
+/** Makes at most one call. Returns nothing when the loop can go on. */
+export async function callModel(run: Run): Promise<Outcome | undefined> {
+  const input = run.meter.bound(run.conversation);
+  // Hold first: a worker that dies during the request may still be billed for it.
+  const hold = await holdWorstCase(run, input);
+  if (hold.kind !== 'held') return refusedHold(run, hold);
+
+  const cap = hold.cap === null ? null : Math.min(hold.cap, fullCap(run));
+  const result = await run.model.call(requestFor(run, cap), run.signal, run.onText);
+  const cost = settle(run, hold, result);
+  if (result.kind === 'failure') return afterFailure(run, result);
+
+  const paid = {
+    usage: result.usage,
+    counted: result.usage ?? { input: input.likelyTokens, output: Math.ceil(jsonBytes(result.message) / 4) },
+    cost_usd: cost === null ? null : toUsd(cost),
+    request_bytes: input.requestBytes,
+  };
+  if (result.finish === 'length' && cap !== null && cap < fullCap(run))
+    run.journal.record({ type: 'model.cut', cap, ...paid });
+  else run.journal.record({ type: 'model.reply', ...describeReply(run, result), ...paid });
+  return undefined;
+}
+
+function fullCap({ spec, modelInfo }: Run): number {
+  return spec.max_output_tokens ?? modelInfo.maxOutputTokens ?? DEFAULT_OUTPUT_CAP;
+}
+
+function requestFor({ spec, conversation, tools }: Run, cap: number | null): ModelRequest {
+  return {
+    instructions: spec.instructions,
+    messages: conversation.messages,
+    tools: Array.from(tools.values(), (tool) => tool.definition),
+    toolsOff: conversation.invocation.wrappingUp,
+    outputSchema: spec.output_schema,
+    params: spec.params,
+    maxOutputTokens: cap,
+  };
+}
+
+async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {
+  const hold = await run.journal.hold(worstCase(run, input, run.provider.config.api === 'responses'), true);
+  if (hold.kind !== 'count') return hold;
+  const exact = await run.model.countInput(requestFor(run, null), run.signal);
+  return run.journal.hold(worstCase(run, { ...input, tokens: exact ?? input.tokens }, false), true);
+}
+
+function worstCase(run: Run, input: InputBound, canCount: boolean): HoldRequest {
+  const { price } = run.modelInfo;
+  const dearest = price?.dearest(input.tokens, serviceTier(run.spec));
+  const cap = Math.max(fullCap(run), LEAST_OUTPUT_CAP);
+  return {
+    is_model: true,
+    input_usd: dearest?.inputNanos ?? 0,
+    input_tokens: input.tokens,
+    likely_tokens: input.likelyTokens,
+    usd_per_output_token: dearest?.nanosPerOutputToken ?? 0,
+    cap,
+    least_cap: Math.min(cap, Math.max(LEAST_OUTPUT_CAP, 2 * (run.conversation.invocation.cutAt ?? 0))),
+    cap_is_set: run.spec.max_output_tokens !== null,
+    can_count: canCount,
+    unpriced: !price,
+    unbounded: run.budgetObstacle?.unbounded ?? false,
+    throttle: `provider:${run.provider.name}`,
+    rate: rateOf(run.provider.config),
+  };
+}
+
+/** Returns the call's cost, or null where it is unknown. */
+function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure): Nanos | null {
+  const replied = result.kind === 'reply' ? `provider:${run.provider.name}` : undefined;
+  const { usage } = result;
+  if (!usage) {
+    const mayBeBilled = result.kind === 'reply' || result.mayBeBilled;
+    run.journal.settle({ hold: hold.id, unconfirmed: mayBeBilled || undefined, replied });
+    return null;
+  }
+  const { price } = run.modelInfo;
+  const priced = price?.cost(usage, result.serviceTier, serviceTier(run.spec)) ?? 0;
+  const cost = Math.max(priced, roundUp((result.reportedCostUsd ?? 0) * NANOS_PER_USD));
+  const tokens = usage.input + usage.output;
+  run.journal.settle({
+    hold: hold.id,
+    used: { input: usage.input, cached: usage.cached, output: usage.output, cost },
+    replied,
+  });
+  if (hold.cap !== null && ((price && cost > hold.usd) || tokens > hold.tokens)) {
+    run.onOverrun({ usd: toUsd(cost), tokens }, { usd: toUsd(hold.usd), tokens: hold.tokens });
+  }
+  return price ? cost : null;
+}
+
+async function afterFailure(run: Run, result: ModelFailure): Promise<Outcome> {
+  const { fault, error } = result;
+  if (fault === 'aborted') return HAND_ON;
+  if (fault === 'this_job') return failure(error);
+  if (fault === 'every_job') return { kind: 'fault', error };
+
+  const { name, config } = run.provider;
+  const verdict = await run.journal.backOff(result, `provider:${name}`, config.outage_seconds * 1000);
+  if (verdict === 'gone') return GONE;
+  if (verdict === 'exhausted') return failure({ ...error, message: `Gave up after several tries. ${error.message}` });
+  return {
+    kind: 'fault',
+    error: { ...error, message: `Every call to ${name} has failed for ${config.outage_seconds} s. ${error.message}` },
+  };
+}
+
+function describeReply(
+  run: Run,
+  reply: ModelReply,
+): Pick<ReplyEntry, 'turn' | 'message' | 'finish' | 'malformed' | 'asks'> {
+  const turn = run.conversation.invocation.used.turns + 1;
+  if (!reply.message.tool_calls?.length) return { turn, message: reply.message, finish: reply.finish };
+
+  const taken = new Set<string>();
+  const malformed: string[] = [];
+  const asks: [string, 'result' | 'approval'][] = [];
+  const calls = reply.message.tool_calls.map((sent, i) => {
+    const isMalformed = reply.malformedCalls.includes(i);
+    const owed = isMalformed ? undefined : whatCallerOwes(run.tools, sent);
+    // A parent shows the pending calls of all its sub-agents, so those need ids that no sibling can have.
+    const keepsId =
+      sent.id && !taken.has(sent.id) && !run.conversation.callIds.has(sent.id) && !(owed && run.isSubAgent);
+    const call = keepsId ? sent : { ...sent, id: run.newCallId() };
+    taken.add(call.id);
+    if (isMalformed) malformed.push(call.id);
+    if (owed) asks.push([call.id, owed]);
+    return call;
+  });
+  const message: AssistantMessage = { ...reply.message, tool_calls: calls };
+  return {
+    turn,
+    message,
+    finish: reply.finish,
+    malformed: malformed.length > 0 ? malformed : undefined,
+    asks: asks.length > 0 ? Object.fromEntries(asks) : undefined,
+  };
+}

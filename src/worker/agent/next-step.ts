@@ -1,0 +1,83 @@
+import { describeUse, trippedLimit } from '../../shared/domain/limits.js';
+import type { ReplyEntry, Step } from '../../shared/domain/log.js';
+import { textOf } from '../../shared/domain/messages.js';
+import { refuseDeepJson } from '../../shared/domain/sizes.js';
+import { type Ending, failure, type Run } from './run.js';
+
+const MAX_REPAIRS = 2;
+const GO_ON = 'You may go on. When you are done, give your whole answer in one reply.';
+const WRAP_UP =
+  'This is your last turn, and tools are off for it. Give your best answer from what you have found so far.';
+
+export type NextStep = Ending | { kind: 'say'; prompt: Step } | { kind: 'call_model' | 'run_tools' };
+
+/** Decides from the log alone, so a job that resumes after a crash does what it would have done. */
+export function nextStep(run: Run): NextStep {
+  const { limits, wrap_up } = run.spec;
+  const { lastReply, answer, wrappingUp, repairs } = run.conversation.invocation;
+  const used = { ...run.conversation.invocation.used, seconds: run.secondsRun() };
+
+  if (lastReply?.finish === 'refusal') return { kind: 'end', reason: 'refusal', detail: describeRefusal(lastReply) };
+  if (lastReply?.finish === 'length') {
+    return {
+      kind: 'end',
+      reason: 'max_tokens',
+      detail: 'A reply was cut short. Continue with a larger max_output_tokens.',
+    };
+  }
+  const verdict = answer && judge(run, answer);
+  if (wrappingUp && used.turns === limits.turns) {
+    const output = verdict && 'output' in verdict ? verdict.output : undefined;
+    return { kind: 'end', reason: 'limit_turns', detail: describeUse('turns', limits, used), output };
+  }
+  if (run.conversation.unanswered().length > 0) return { kind: 'run_tools' };
+  if (verdict && 'output' in verdict) return { kind: 'end', reason: 'end_turn', detail: null, output: verdict.output };
+  if (verdict && repairs >= MAX_REPAIRS) {
+    return failure({
+      code: 'invalid_output',
+      message: `After ${MAX_REPAIRS} repairs the answer still fails output_schema: ${verdict.problem}`,
+    });
+  }
+
+  const tripped = used.turns > 0 && trippedLimit(limits, used);
+  if (tripped) return { kind: 'end', reason: `limit_${tripped}`, detail: describeUse(tripped, limits, used) };
+  if (verdict) {
+    const content = `Your answer does not fit the JSON Schema: ${verdict.problem}\nAnswer again, with only the corrected JSON.`;
+    return { kind: 'say', prompt: { type: 'prompt', purpose: 'repair', content } };
+  }
+  const { messages } = run.conversation;
+  // Continued with no prompt, after a reply that was not the answer. Providers want the last word to be the user's.
+  if (messages.length > run.spec.messages.length && messages.at(-1)?.role === 'assistant') {
+    return { kind: 'say', prompt: { type: 'prompt', purpose: 'go_on', content: GO_ON } };
+  }
+  if (wrap_up && !wrappingUp && run.tools.size > 0 && used.turns + 1 === limits.turns) {
+    return { kind: 'say', prompt: { type: 'prompt', purpose: 'wrap_up', content: WRAP_UP } };
+  }
+  return { kind: 'call_model' };
+}
+
+function judge({ checkAnswer }: Run, answer: ReplyEntry): { output: unknown } | { problem: string } {
+  const text = textOf(answer.message);
+  if (!checkAnswer) return { output: text };
+  let output: unknown;
+  try {
+    output = JSON.parse(withoutCodeFence(text ?? ''));
+    refuseDeepJson(output);
+  } catch (error) {
+    return { problem: `it is not usable JSON (${(error as Error).message})` };
+  }
+  const problem = checkAnswer(output);
+  return problem === null ? { output } : { problem };
+}
+
+/** Models often fence their JSON, and a repair for that alone would be a turn paid for nothing. */
+function withoutCodeFence(text: string): string {
+  const trimmed = text.trim();
+  return trimmed.startsWith('```') && trimmed.endsWith('```') ? trimmed.slice(3, -3).replace(/^json/i, '') : trimmed;
+}
+
+function describeRefusal({ message }: ReplyEntry): string {
+  return typeof message.refusal === 'string'
+    ? `The model refused: ${message.refusal.slice(0, 500)}`
+    : 'The model refused, or a filter stopped its reply.';
+}

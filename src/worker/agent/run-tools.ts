@@ -1,0 +1,128 @@
+import { toolResult } from '../../shared/domain/log.js';
+import { toNanos } from '../../shared/domain/money.js';
+import { rateOf, refusedHold } from './holds.js';
+import type { Hold, HoldRequest } from './journal-port.js';
+import { planCall, type Task } from './plan-call.js';
+import { GONE, HAND_ON, type Outcome, type Run } from './run.js';
+import { runTool } from './run-tool.js';
+import type { RunnableTool } from './tool-port.js';
+
+/** Answers as many of the turn's calls as can be answered now, in parallel. Returns nothing when that is all of them. */
+export async function runTools(run: Run): Promise<Outcome | undefined> {
+  const tasks = await answerWithoutRunning(run);
+  const flight = new Flight(run);
+  // Those that need no hold go first, so that none of them waits behind a rate limit.
+  const interruption =
+    (await flight.start(tasks.filter((task) => !needsHold(task)))) ??
+    (await startInTurn(run, tasks.filter(needsHold), flight));
+  const retry = await flight.land();
+  if (interruption ?? retry) return interruption ?? retry;
+  if (run.signal.aborted) return HAND_ON;
+  return run.conversation.unanswered().length > 0 ? { kind: 'park', awaits: 'answered' } : undefined;
+}
+
+/** Records the refusals and the results of sub-agents, and returns what is left to start. */
+async function answerWithoutRunning(run: Run): Promise<Task[]> {
+  const tasks: Task[] = [];
+  for (const open of run.conversation.unanswered()) {
+    const plan = planCall(run.tools, open);
+    if (plan.kind === 'start') tasks.push(plan);
+    if (plan.kind === 'refuse') run.journal.record(toolResult(open.call, plan.message, true));
+    if (plan.kind !== 'await_sub_agent') continue;
+    const tool = run.tools.get(open.call.function.name);
+    const outcome = await run.subAgents.outcomeOf(plan.jobId, tool?.kind === 'agent' ? tool : undefined);
+    if (outcome) run.journal.record(toolResult(open.call, outcome.content, outcome.failure !== null));
+  }
+  return tasks;
+}
+
+function needsHold({ tool }: Task): boolean {
+  return tool.config.usd_per_call > 0 || rateOf(tool.config) !== undefined;
+}
+
+async function startInTurn(run: Run, tasks: Task[], flight: Flight): Promise<Outcome | undefined> {
+  for (const task of tasks) {
+    let hold = await run.journal.hold(feeOf(task), flight.isEmpty);
+    while (hold.kind === 'later') {
+      await flight.nextLanding();
+      if (run.shouldHandOn()) return HAND_ON;
+      hold = await run.journal.hold(feeOf(task), flight.isEmpty);
+    }
+    const interruption = hold.kind === 'held' ? await flight.start([task], hold) : refusedHold(run, hold);
+    if (interruption) return interruption;
+  }
+  return undefined;
+}
+
+function feeOf({ tool }: Task): HoldRequest {
+  return {
+    is_model: false,
+    input_usd: toNanos(tool.config.usd_per_call),
+    input_tokens: 0,
+    likely_tokens: 0,
+    usd_per_output_token: 0,
+    cap: 0,
+    least_cap: 0,
+    cap_is_set: true,
+    can_count: false,
+    unpriced: false,
+    unbounded: false,
+    throttle: `tool:${tool.source}`,
+    rate: rateOf(tool.config),
+  };
+}
+
+/** The calls of one turn that are running. */
+class Flight {
+  private readonly calls = new Set<Promise<void>>();
+  private retry: Outcome | undefined;
+
+  constructor(private readonly run: Run) {}
+
+  get isEmpty(): boolean {
+    return this.calls.size === 0;
+  }
+
+  async start(tasks: Task[], hold?: Hold): Promise<Outcome | undefined> {
+    const { journal } = this.run;
+    const runnable = tasks.filter((task): task is Task<RunnableTool> => task.tool.kind === 'run');
+    for (const task of tasks) await this.delegate(task, hold);
+    if (runnable.length === 0) return undefined;
+
+    // If the worker dies after this is stored, the call is not made again.
+    for (const { call, tool } of runnable)
+      if (!tool.idempotent) journal.record({ type: 'tool.started', tool_call_id: call.id });
+    if (!(await journal.save())) {
+      if (hold) journal.settle({ hold: hold.id });
+      return GONE;
+    }
+    for (const task of runnable) {
+      const call: Promise<void> = runTool(this.run, task, hold).then((retry) => {
+        this.retry ??= retry;
+        this.calls.delete(call);
+        // The last result rides with the run's next step. The others must not wait for it.
+        if (!this.isEmpty) journal.save().catch(() => {});
+      });
+      this.calls.add(call);
+    }
+    return undefined;
+  }
+
+  async nextLanding(): Promise<void> {
+    if (!this.isEmpty) await Promise.race(this.calls);
+  }
+
+  async land(): Promise<Outcome | undefined> {
+    await Promise.all(this.calls);
+    return this.retry;
+  }
+
+  private async delegate({ call, tool, args }: Task, hold: Hold | undefined): Promise<void> {
+    if (tool.kind !== 'agent') return;
+    const { journal, subAgents } = this.run;
+    const problem = await subAgents.start(call.id, tool, String(args.task));
+    if (problem) journal.record(toolResult(call, problem, true));
+    if (hold)
+      journal.settle({ hold: hold.id, used: problem ? undefined : { input: 0, cached: 0, output: 0, cost: hold.usd } });
+  }
+}

@@ -1,0 +1,65 @@
+import type { ProviderConfig } from '../../shared/config/config.js';
+import type { Conversation } from '../../shared/domain/conversation.js';
+import type { JobError } from '../../shared/domain/job.js';
+import type { JobSpec } from '../../shared/domain/job-request.js';
+import type { StopReason } from '../../shared/domain/status.js';
+import type { InputMeter } from '../../shared/ledger/input-bound.js';
+import type { ModelInfo } from '../../shared/ledger/prices.js';
+import type { Journal, SubAgents } from './journal-port.js';
+import type { Model } from './model-port.js';
+import type { Tools } from './tool-port.js';
+
+/** One stretch of work on a job by one worker, with everything that the loop may use. */
+export interface Run {
+  jobId: string;
+  spec: JobSpec;
+  /** The journal applies each step that it records. */
+  conversation: Conversation;
+  inBatch: boolean;
+  isSubAgent: boolean;
+  /** Failed tries since the last stored step. */
+  failures: number;
+
+  journal: Journal;
+  subAgents: SubAgents;
+  tools: Tools;
+  model: Model;
+  modelInfo: ModelInfo;
+  provider: { name: string; config: ProviderConfig };
+  meter: InputMeter;
+  /** Why a budget could not bound this job, should one apply. */
+  budgetObstacle: { unbounded: boolean; message: string } | undefined;
+  checkAnswer: ((value: unknown) => string | null) | undefined;
+
+  signal: AbortSignal;
+  shouldHandOn(): boolean;
+  secondsRun(): number;
+  newCallId(): string;
+  onText: ((text: string) => void) | undefined;
+  onOverrun(billed: { usd: number; tokens: number }, held: { usd: number; tokens: number }): void;
+}
+
+export interface Ending {
+  kind: 'end';
+  reason: StopReason;
+  detail: string | null;
+  /** The last reply's text, unless given. */
+  output?: unknown;
+  errorCode?: string;
+}
+
+/** How a run ends. */
+export type Outcome =
+  | Ending
+  | { kind: 'park'; awaits: 'next_worker' | 'answered' | 'tool_retry'; detail?: string }
+  /** Something that would hit every job. It pauses a batch, and fails a single job. */
+  | { kind: 'fault'; error: JobError }
+  /** The store has parked the job, or it is no longer this run's. */
+  | { kind: 'gone' };
+
+export const GONE: Outcome = { kind: 'gone' };
+export const HAND_ON: Outcome = { kind: 'park', awaits: 'next_worker' };
+
+export function failure({ code, message }: JobError): Ending {
+  return { kind: 'end', reason: 'error', detail: message, errorCode: code };
+}

@@ -1,0 +1,50 @@
+import { textOf } from '../../shared/domain/messages.js';
+import { statusAfter } from '../../shared/domain/status.js';
+import { type Ending, failure, type Outcome } from '../agent/run.js';
+import type { Claim } from './claim.js';
+import type { Services } from './prepare.js';
+
+/** Stores how a run ended. Returns the job's ending, if it has one. */
+export async function concludeRun(services: Services, claim: Claim, outcome: Outcome): Promise<Ending | undefined> {
+  const { journal, conversation } = claim;
+  if (outcome.kind === 'end') return finish(services, claim, outcome);
+  if (outcome.kind === 'fault' && !claim.batch) return finish(services, claim, failure(outcome.error));
+
+  if (outcome.kind === 'fault') {
+    services.log.warn({ batch: claim.batch, code: outcome.error.code }, `Pausing a batch: ${outcome.error.message}`);
+    await journal.send('park', { awaits: 'mended', detail: outcome.error.message });
+  } else if (outcome.kind === 'park') {
+    const pending = conversation.pending();
+    await journal.send(
+      'park',
+      { awaits: outcome.awaits, detail: outcome.detail },
+      pending.length > 0 ? JSON.stringify(pending) : undefined,
+    );
+  } else {
+    // A run that has lost its job may still know what its last call cost.
+    await journal.save();
+  }
+  return undefined;
+}
+
+async function finish(
+  { histograms, resolver, log }: Services,
+  claim: Claim,
+  ending: Ending,
+): Promise<Ending | undefined> {
+  const { lastReply, used } = claim.conversation.invocation;
+  const { reason, detail, errorCode, output = lastReply ? textOf(lastReply.message) : null } = ending;
+  const stored = { status: statusAfter(reason), stop_reason: reason, detail, error_code: errorCode };
+  const [word, turns, cost] = await claim.journal.send('finish', { ending: stored }, JSON.stringify(output));
+  if (word !== 'finished') return undefined;
+
+  histograms.observeJob(resolver.prices.of(claim.spec.model).label, {
+    turns: Number(turns),
+    costNanos: Number(cost),
+    used,
+    limits: claim.spec.limits,
+    reason,
+  });
+  if (errorCode) log.info({ job: claim.jobId, batch: claim.batch, code: errorCode, detail }, 'A job failed.');
+  return ending;
+}

@@ -1,0 +1,100 @@
+import type { Conversation } from '../../shared/domain/conversation.js';
+import { addCounts, type Counts, type Step } from '../../shared/domain/log.js';
+import type { ScriptName } from '../../shared/store/scripts.js';
+import type { Reply, Store } from '../../shared/store/store.js';
+import type { HoldRequest, HoldResult, Journal, Settlement, ToolReport } from '../agent/journal-port.js';
+import type { ModelFailure } from '../agent/model-port.js';
+import { persistently } from './persistently.js';
+
+const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.result'];
+
+/** What has happened since the last script, named as the scripts take it. */
+interface Unsaved {
+  settlements?: Settlement[];
+  tool_outcomes?: ToolReport[];
+  counts?: Counts;
+  progressed?: true;
+}
+
+/** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
+export class RedisJournal implements Journal {
+  private seq = 0;
+  private entries: string[] = [];
+  private unsaved: Unsaved | undefined;
+  private last: Promise<unknown> = Promise.resolve();
+  private fenced = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly job: string,
+    private readonly token: string,
+    private readonly conversation: Conversation,
+  ) {}
+
+  record(step: Step): void {
+    this.conversation.apply(step);
+    this.entries.push(JSON.stringify({ ...step, at: Date.now() }));
+    this.unsaved ??= {};
+    if (!PROGRESS.includes(step.type)) return;
+    this.unsaved.progressed = true;
+    this.unsaved.counts = addCounts(this.unsaved.counts ?? {}, step);
+  }
+
+  settle(settlement: Settlement): void {
+    this.unsaved ??= {};
+    this.unsaved.settlements = [...(this.unsaved.settlements ?? []), settlement];
+  }
+
+  report(tool: ToolReport): void {
+    this.unsaved ??= {};
+    this.unsaved.tool_outcomes = [...(this.unsaved.tool_outcomes ?? []), tool];
+  }
+
+  async save(): Promise<boolean> {
+    await (this.unsaved ? this.send('save') : this.last);
+    return !this.fenced;
+  }
+
+  async hold(call: HoldRequest, mayPark: boolean): Promise<HoldResult> {
+    const [word, ...values] = await this.send('hold', { call, may_park: mayPark });
+    if (word === 'held') {
+      const [id, cap, usd, tokens] = values as [string, number, number, number];
+      return { kind: 'held', id, cap: cap || null, usd, tokens };
+    }
+    if (word === 'over_budget') return { kind: word, detail: String(values[0]) };
+    return word === 'count' || word === 'unbounded' || word === 'later' ? { kind: word } : { kind: 'gone' };
+  }
+
+  async backOff(
+    { fault, error, retryAfterMs }: ModelFailure,
+    provider: string,
+    outageMs: number,
+  ): Promise<'gone' | 'outage' | 'exhausted'> {
+    const detail = `Waiting to try again. ${error.message}`;
+    const [word] = await this.send('back-off', {
+      provider,
+      fault,
+      detail,
+      retry_after_ms: retryAfterMs,
+      outage_ms: outageMs,
+      jitter: Math.random(),
+    });
+    return word === 'outage' || word === 'exhausted' ? word : 'gone';
+  }
+
+  send(script: ScriptName, args: object = {}, payload?: string): Promise<Reply> {
+    const { job, token, entries, unsaved } = this;
+    const step = { job, token, seq: ++this.seq, entries: entries.length, ...unsaved, ...args };
+    const payloads = payload === undefined ? entries : [...entries, payload];
+    this.entries = [];
+    this.unsaved = undefined;
+    // If one script fails, all later ones do: the log must have no gap.
+    const reply = this.last.then(async () => {
+      const reply = await persistently(() => this.store.run(script, step, payloads));
+      this.fenced ||= reply[0] === 'fenced';
+      return reply;
+    });
+    this.last = reply;
+    return reply;
+  }
+}

@@ -1,0 +1,16 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Replies of a Redis that is up, but cannot take the command just now. Outages are ridden out by the connection. */
+const PASSING = /^(OOM|LOADING|BUSY|READONLY|MISCONF|MASTERDOWN|NOREPLICAS|TRYAGAIN)\b/;
+
+/** For commands that are safe to send twice. */
+export async function persistently<Value>(send: () => Promise<Value>): Promise<Value> {
+  for (;;) {
+    try {
+      return await send();
+    } catch (error) {
+      if (!(error instanceof Error && PASSING.test(error.message))) throw error;
+      await sleep(500);
+    }
+  }
+}

@@ -1,0 +1,92 @@
+import { setMaxListeners } from 'node:events';
+import { type Job, UnrecoverableError } from 'bullmq';
+import { randomToken } from '../../shared/domain/ids.js';
+import type { JobRecord } from '../../shared/store/records.js';
+import type { QueueEntry } from '../../shared/submit/dispatcher.js';
+import { runAgent } from '../agent/loop.js';
+import { type Ending, failure, type Outcome } from '../agent/run.js';
+import type { Pacer } from '../upkeep/pacer.js';
+import { type Claim, claimJob } from './claim.js';
+import { concludeRun } from './conclude.js';
+import { prepareRun, type Services } from './prepare.js';
+
+interface ActiveRun {
+  jobId: string;
+  batch?: string;
+  abort: AbortController;
+}
+
+/** Runs the jobs that BullMQ hands to this worker: claim, prepare, loop, conclude. */
+export class Runner {
+  /** By token. */
+  private readonly active = new Map<string, ActiveRun>();
+  private draining = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly pacer: Pacer,
+  ) {}
+
+  async process(entry: Job<QueueEntry>): Promise<void> {
+    const token = randomToken();
+    const active: ActiveRun = { jobId: entry.data.id, abort: new AbortController() };
+    setMaxListeners(0, active.abort.signal);
+    this.active.set(token, active);
+    let ending: Ending | undefined;
+    try {
+      const claim = await claimJob(this.services.store, entry.data, entry.attemptsStarted, token);
+      if (claim) {
+        active.batch = claim.batch;
+        if (claim.batch) this.pacer.rowStarted(this.active.size);
+        this.services.histograms.observeQueueWait(Date.now() - entry.timestamp);
+        ending = await concludeRun(this.services, claim, await this.run(claim, active.abort.signal));
+        this.pacer.runEnded(!ending || claim.depth > 0);
+      }
+    } finally {
+      this.active.delete(token);
+    }
+    // Bull Board keeps one entry for each ending, and none for the waits on the way.
+    if (!ending) entry.opts.removeOnComplete = true;
+    if (ending?.errorCode) throw new UnrecoverableError(ending.errorCode);
+  }
+
+  /** Takes the token of a run, or the id of a batch. */
+  abort(target: string): void {
+    this.active.get(target)?.abort.abort();
+    if (!target.startsWith('batch_')) return;
+    for (const run of this.active.values()) if (run.batch === target) run.abort.abort();
+  }
+
+  /** For cancellations that were published while this worker could not hear them. */
+  async abortCancelled(): Promise<void> {
+    const runs = [...this.active.values()];
+    const jobs = await this.services.store.records<JobRecord>(runs.map((run) => run.jobId));
+    for (const [i, job] of jobs.entries()) if (!job || job.status === 'cancelled') runs[i]?.abort.abort();
+  }
+
+  /** Every run hands its job on at its next step. */
+  drain(): void {
+    this.draining = true;
+  }
+
+  abortAll(): void {
+    for (const run of this.active.values()) run.abort.abort();
+  }
+
+  private async run(claim: Claim, signal: AbortSignal): Promise<Outcome> {
+    try {
+      const run = await prepareRun(this.services, claim, {
+        signal,
+        shouldHandOn: () => this.draining || signal.aborted,
+      });
+      return 'kind' in run ? run : await runAgent(run);
+    } catch (error) {
+      // Trying again would pay for the same call again. If the store is what failed, concluding throws too.
+      this.services.log.error({ err: error, job: claim.jobId }, 'A run broke down.');
+      return failure({
+        code: 'internal_error',
+        message: 'Stipend itself failed on this job. The worker has logged why.',
+      });
+    }
+  }
+}

@@ -1,0 +1,48 @@
+import { newId } from '../../shared/domain/ids.js';
+import { Refusal } from '../../shared/domain/refusal.js';
+import { hasEnded } from '../../shared/domain/status.js';
+import { readJob } from '../../shared/store/jobs.js';
+import { packSpec } from '../../shared/store/specs.js';
+import type { Store } from '../../shared/store/store.js';
+import type { Resolver } from '../../shared/submit/resolver.js';
+import type { SubAgents } from '../agent/journal-port.js';
+import type { AgentTool, ToolOutcome } from '../agent/tool-port.js';
+import { cutResult } from '../tools/results.js';
+import type { Claim } from './claim.js';
+
+const MAX_DEPTH = 5;
+
+/** A sub-agent is a job of its own. Its parent parks while it works, so a pool of one slot can run both. */
+export class StoredSubAgents implements SubAgents {
+  constructor(
+    private readonly store: Store,
+    private readonly resolver: Resolver,
+    private readonly parent: Claim,
+  ) {}
+
+  async start(callId: string, tool: AgentTool, task: string): Promise<string | undefined> {
+    const { journal, depth } = this.parent;
+    if (depth >= MAX_DEPTH) return `Sub-agents may be nested at most ${MAX_DEPTH} deep, so this one was not started.`;
+    try {
+      const resolved = this.resolver.subAgent(tool.config, task);
+      const child = { id: newId('job'), ...this.resolver.recordOf(resolved) };
+      journal.record({ type: 'tool.delegated', tool_call_id: callId, job_id: child.id });
+      await journal.send('delegate', { child }, packSpec(resolved.spec));
+      return undefined;
+    } catch (error) {
+      if (error instanceof Refusal) return `The sub-agent could not be started: ${error.message}`;
+      throw error;
+    }
+  }
+
+  async outcomeOf(jobId: string, tool: AgentTool | undefined): Promise<ToolOutcome | undefined> {
+    const job = await readJob(this.store, jobId);
+    if (!job || !hasEnded(job.status)) return undefined;
+    const { stop_reason, detail, output } = job;
+    const content = JSON.stringify({ stop_reason, detail: detail ?? undefined, output });
+    return {
+      content: tool ? cutResult(content, tool.config.max_result_bytes) : content,
+      failure: job.status === 'failed' || job.status === 'cancelled' ? 'error' : null,
+    };
+  }
+}
