@@ -52,14 +52,18 @@ async function* readFromStart(file: FileHandle): AsyncGenerator<Buffer> {
   }
 }
 
-/** A request's body, up to the size of a batch. Stopping early leaves the connection open for the refusal. */
-export async function* limitedBody(request: IncomingMessage): AsyncGenerator<Buffer> {
-  if (Number(request.headers['content-length']) > MAX_BATCH_BYTES) throw uploadTooLarge();
+/** A request's body, by default up to the size of a batch. Stopping early leaves the connection open for the refusal. */
+export async function* limitedBody(
+  request: IncomingMessage,
+  maxBytes = MAX_BATCH_BYTES,
+  tooLarge = uploadTooLarge,
+): AsyncGenerator<Buffer> {
+  if (Number(request.headers['content-length']) > maxBytes) throw tooLarge();
   let size = 0;
   try {
     for await (const chunk of request.iterator({ destroyOnReturn: false })) {
       size += chunk.length;
-      if (size > MAX_BATCH_BYTES) throw uploadTooLarge();
+      if (size > maxBytes) throw tooLarge();
       yield chunk;
     }
   } catch (error) {

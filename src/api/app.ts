@@ -1,0 +1,46 @@
+import express, { type Express } from 'express';
+import { z } from 'zod';
+import { Refusal } from '../shared/domain/refusal.js';
+import { consoleRoutes } from './console/routes.js';
+import { admit } from './http/access.js';
+import { answerErrors } from './http/errors.js';
+import { describeApi } from './http/openapi.js';
+import { mountRoute, type Route, route } from './http/route.js';
+import { openAiRoutes } from './openai/routes.js';
+import { batchRoutes } from './routes/batches.js';
+import { jobRoutes } from './routes/jobs.js';
+import { poolRoutes } from './routes/pool.js';
+import type { Services } from './services.js';
+
+const ROUTES: Route[] = [
+  ...jobRoutes,
+  ...batchRoutes,
+  ...poolRoutes,
+  ...openAiRoutes,
+  ...consoleRoutes,
+  route({
+    method: 'get',
+    path: '/openapi.json',
+    summary: 'This description.',
+    access: 'user',
+    returns: z.looseObject({ openapi: z.string() }),
+    handle: () => describeApi(ROUTES),
+  }),
+];
+
+export function createApp(services: Services): Express {
+  const app = express().disable('x-powered-by').disable('etag');
+  app.use((_request, response, next) => {
+    response.set({ 'x-content-type-options': 'nosniff', 'cache-control': 'no-store' });
+    next();
+  });
+  for (const description of ROUTES) mountRoute(app, description, services);
+  app.use((request) => {
+    admit(request, 'user', services.config);
+    throw new Refusal(
+      'not_found',
+      `There is no route ${request.method} ${request.path.slice(0, 100)}. /openapi.json lists them all.`,
+    );
+  });
+  return app.use(answerErrors(services));
+}

@@ -1,0 +1,71 @@
+import { createHash } from 'node:crypto';
+import type { Express, Request, Response } from 'express';
+import { z } from 'zod';
+import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
+import type { Submitter } from '../../shared/submit/intake.js';
+import type { Services } from '../services.js';
+import { type Access, admit, type Caller } from './access.js';
+import { readJsonBody } from './json-body.js';
+
+export interface Call<Query = unknown, Body = unknown> {
+  services: Services;
+  caller: Caller;
+  /** The `{id}` of the path. */
+  id: string;
+  query: Query;
+  body: Body;
+  request: Request;
+  response: Response;
+  /** Aborts when the client has gone. */
+  gone: AbortSignal;
+}
+
+/** One description serves to check a request, to answer it, and to write /openapi.json. */
+export interface Route<Query extends z.ZodType = z.ZodType, Body extends z.ZodType = z.ZodType> {
+  method: 'get' | 'post' | 'delete';
+  path: string;
+  summary: string;
+  /** Admin keys only, unless a route says otherwise. */
+  access?: Access;
+  query?: Query;
+  /** A JSON body, which is read and checked before `handle`. */
+  body?: Body;
+  /** Bodies that `handle` reads itself, by content type. */
+  accepts?: Record<string, z.ZodType>;
+  /** The schema of a JSON reply, or the content types of another. */
+  returns: z.ZodType | string[];
+  /** The statuses of success, if not just 200. */
+  statuses?: number[];
+  /** Returns the JSON to send, or nothing once it has answered by itself. */
+  handle(call: Call<z.output<Query>, z.output<Body>>): Promise<unknown> | unknown;
+}
+
+const NO_QUERY = z.strictObject({});
+const MAX_IDEMPOTENCY_KEY = 255;
+
+export function route<Query extends z.ZodType, Body extends z.ZodType>(description: Route<Query, Body>): Route {
+  return description as unknown as Route;
+}
+
+export function mountRoute(app: Express, route: Route, services: Services): void {
+  app[route.method](route.path.replace(/\{(\w+)\}/g, ':$1'), async (request, response) => {
+    const gone = new AbortController();
+    response.once('close', () => response.writableFinished || gone.abort());
+    const caller = admit(request, route.access ?? 'admin', services.config);
+    const query = parseOrRefuse(route.query ?? NO_QUERY, { ...request.query });
+    const body = route.body && parseOrRefuse(route.body, await readJsonBody(request));
+    const id = String(request.params.id ?? '');
+    const reply = await route.handle({ services, caller, id, query, body, request, response, gone: gone.signal });
+    if (reply !== undefined) response.json(reply);
+  });
+}
+
+/** `content` stands for the request, so that a repeated Idempotency-Key with another one can be refused. */
+export function submitterOf({ caller, request }: Pick<Call, 'caller' | 'request'>, content: unknown): Submitter {
+  const key = request.get('idempotency-key');
+  if (!key) return { owner: caller.owner };
+  if (key.length > MAX_IDEMPOTENCY_KEY)
+    throw invalid('Idempotency-Key', `An Idempotency-Key may have at most ${MAX_IDEMPOTENCY_KEY} characters.`);
+  const fingerprint = createHash('sha256').update(JSON.stringify(content)).digest('base64url');
+  return { owner: caller.owner, idempotency: { key, fingerprint } };
+}

@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import {
+  batchOptionsSchema,
+  batchSchema,
+  continueBatchSchema,
+  dryRunSchema,
+  retryBatchSchema,
+} from '../../shared/domain/batch.js';
+import { jobFieldsSchema } from '../../shared/domain/job-request.js';
+import { BATCH_STATUSES } from '../../shared/domain/status.js';
+import { describeBatches, readAbout, readResults } from '../../shared/store/batches.js';
+import { listBatches, takePage } from '../../shared/store/listing.js';
+import { cancelWork, removeWork } from '../../shared/submit/end-work.js';
+import { continueBatch, retryBatch } from '../../shared/submit/steer-batch.js';
+import { submitBatch } from '../../shared/submit/submit-batch.js';
+import { surveyRows } from '../../shared/submit/survey.js';
+import { type Route, route, submitterOf } from '../http/route.js';
+import { readBatchRequest } from '../input/batch-request.js';
+import { writeResults } from '../results/write-results.js';
+import { findBatch, found, isAtRest, showBatch } from './find.js';
+import { deletedSchema, pageOf, pageQuery, waitQuery } from './queries.js';
+
+export const batchRoutes: Route[] = [
+  route({
+    method: 'post',
+    path: '/v1/batches',
+    summary: 'Submit a batch, whole or not at all. A repeated Idempotency-Key header returns the first one.',
+    access: 'user',
+    query: waitQuery.extend({ dry_run: z.stringbool().optional().describe('Check the rows and store nothing.') }),
+    accepts: {
+      'application/json': batchOptionsSchema.extend({ jobs: z.array(jobFieldsSchema) }),
+      'multipart/form-data': z.object({ file: z.file(), options: batchOptionsSchema.optional() }),
+    },
+    returns: z.union([batchSchema, dryRunSchema]),
+    statuses: [202, 200],
+    async handle(call) {
+      const { services, caller, query } = call;
+      const input = await readBatchRequest(call.request);
+      if (query.dry_run)
+        return (await surveyRows(services.resolver, input.rows(), input.options, caller.owner).finally(input.close))
+          .dryRun;
+      const submit = async (): Promise<string> => submitBatch(services, input, submitterOf(call, input.fingerprint));
+      const batch = await showBatch({ ...call, id: await submit().finally(input.close) }, query.wait);
+      call.response.status(query.wait !== undefined && isAtRest(batch) ? 200 : 202);
+      return batch;
+    },
+  }),
+  route({
+    method: 'get',
+    path: '/v1/batches',
+    summary: 'List batches, newest first.',
+    access: 'user',
+    query: pageQuery.extend({ status: z.enum(BATCH_STATUSES).optional() }),
+    returns: pageOf(batchSchema),
+    async handle({ services: { store }, caller, query }) {
+      const { items, hasMore } = await takePage(listBatches(store, { ...query, owner: caller.sees }), query.limit);
+      return { data: await describeBatches(store, items), has_more: hasMore };
+    },
+  }),
+  route({
+    method: 'get',
+    path: '/v1/batches/{id}',
+    summary: 'Read a batch.',
+    access: 'user',
+    query: waitQuery,
+    returns: batchSchema,
+    handle: (call) => showBatch(call, call.query.wait),
+  }),
+  route({
+    method: 'get',
+    path: '/v1/batches/{id}/results',
+    summary: 'Download every job of a batch in input order, at any time.',
+    access: 'user',
+    query: z.strictObject({ format: z.enum(['jsonl', 'csv']).default('jsonl') }),
+    returns: ['application/x-ndjson', 'text/csv'],
+    async handle(call) {
+      const { services, id, query, response } = call;
+      const batch = await findBatch(call);
+      const { columns } = found(await readAbout(services.store, id), 'batch', id);
+      response.set('content-disposition', `attachment; filename="${id}.${query.format}"`);
+      await writeResults(readResults(services.store, batch), query.format, columns, response);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/batches/{id}/continue',
+    summary: 'Set the budget, lift any pause, and continue the jobs that ended for the given reasons.',
+    access: 'user',
+    query: waitQuery,
+    body: continueBatchSchema,
+    returns: batchSchema,
+    async handle(call) {
+      await continueBatch(call.services, await findBatch(call), call.body);
+      return showBatch(call, call.query.wait);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/batches/{id}/retry',
+    summary: 'Run rows afresh, by default the failed ones, and replace their results.',
+    access: 'user',
+    query: waitQuery,
+    body: retryBatchSchema,
+    returns: batchSchema,
+    async handle(call) {
+      await retryBatch(call.services, await findBatch(call), call.body);
+      return showBatch(call, call.query.wait);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/batches/{id}/pause',
+    summary: 'Pause each job of a batch at its next turn.',
+    access: 'user',
+    returns: batchSchema,
+    async handle(call) {
+      await call.services.store.run('halt', {
+        id: (await findBatch(call)).id,
+        detail: 'The batch was paused on request.',
+      });
+      return showBatch(call);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/batches/{id}/cancel',
+    summary: 'End every open job of a batch.',
+    access: 'user',
+    returns: batchSchema,
+    async handle(call) {
+      await cancelWork(call.services.store, await findBatch(call), 'The batch was cancelled on request.');
+      return showBatch(call);
+    },
+  }),
+  route({
+    method: 'delete',
+    path: '/v1/batches/{id}',
+    summary: 'Remove an ended batch, with its jobs and their transcripts.',
+    access: 'user',
+    returns: deletedSchema,
+    async handle(call) {
+      await removeWork(call.services.store, (await findBatch(call)).id);
+      return { id: call.id, deleted: true };
+    },
+  }),
+];

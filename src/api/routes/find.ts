@@ -1,0 +1,53 @@
+import type { Batch } from '../../shared/domain/batch.js';
+import { parseId } from '../../shared/domain/ids.js';
+import type { Job } from '../../shared/domain/job.js';
+import { Refusal } from '../../shared/domain/refusal.js';
+import { describeBatches, readBatchRecords } from '../../shared/store/batches.js';
+import { describeJobs, readJobRecords } from '../../shared/store/jobs.js';
+import type { BatchRecord, JobRecord } from '../../shared/store/records.js';
+import type { Call } from '../http/route.js';
+
+type Lookup = Pick<Call, 'services' | 'caller' | 'id'>;
+
+/** Another key's work is answered like work that does not exist. */
+export async function findJob({ services, caller, id }: Lookup): Promise<JobRecord> {
+  const [job] = parseId(id)?.kind === 'job' ? await readJobRecords(services.store, [id]) : [];
+  return found(job && (!caller.sees || job.owner === caller.sees) ? job : undefined, 'job', id);
+}
+
+export async function findBatch({ services, caller, id }: Lookup): Promise<BatchRecord> {
+  const [batch] = parseId(id)?.kind === 'batch' ? await readBatchRecords(services.store, [id]) : [];
+  return found(batch && (!caller.sees || batch.owner === caller.sees) ? batch : undefined, 'batch', id);
+}
+
+export function isAtRest({ status }: { status?: string }): boolean {
+  return status !== 'queued' && status !== 'running';
+}
+
+export async function showJob(call: Lookup & Pick<Call, 'gone'>, waitSeconds?: number): Promise<Job> {
+  const record = await afterWaiting(call, waitSeconds, () => findJob(call));
+  return found((await describeJobs(call.services.store, [record]))[0], 'job', call.id);
+}
+
+export async function showBatch(call: Lookup & Pick<Call, 'gone'>, waitSeconds?: number): Promise<Batch> {
+  const record = await afterWaiting(call, waitSeconds, () => findBatch(call));
+  return found((await describeBatches(call.services.store, [record]))[0], 'batch', call.id);
+}
+
+export function found<Value>(value: Value | undefined, kind: string, id: string): Value {
+  if (value) return value;
+  throw new Refusal('not_found', `There is no ${kind} ${JSON.stringify(id.slice(0, 100))}.`);
+}
+
+async function afterWaiting<Work extends { status?: string }>(
+  { services, id, gone }: Lookup & Pick<Call, 'gone'>,
+  seconds: number | undefined,
+  read: () => Promise<Work>,
+): Promise<Work> {
+  const first = await read();
+  if (!seconds || isAtRest(first) || gone.aborted) return first;
+  const over = new AbortController();
+  const timer = setTimeout(() => over.abort(), seconds * 1000);
+  gone.addEventListener('abort', () => over.abort());
+  return services.watcher.until(id, over.signal, read, isAtRest).finally(() => clearTimeout(timer));
+}

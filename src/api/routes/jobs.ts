@@ -1,0 +1,142 @@
+import { z } from 'zod';
+import { Conversation } from '../../shared/domain/conversation.js';
+import { type Job, jobSchema } from '../../shared/domain/job.js';
+import { continueJobSchema, jobFieldsSchema, toolResultsSchema } from '../../shared/domain/job-request.js';
+import { messageSchema } from '../../shared/domain/messages.js';
+import { Refusal } from '../../shared/domain/refusal.js';
+import { JOB_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
+import { describeJobs } from '../../shared/store/jobs.js';
+import { listJobs, takePage } from '../../shared/store/listing.js';
+import { readLog } from '../../shared/store/logs.js';
+import { readSpecs } from '../../shared/store/specs.js';
+import { answerCalls } from '../../shared/submit/answer-calls.js';
+import { cancelWork, removeWork } from '../../shared/submit/end-work.js';
+import { continueJob } from '../../shared/submit/reopen.js';
+import { submitJob } from '../../shared/submit/submit-job.js';
+import { type Call, type Route, route, submitterOf } from '../http/route.js';
+import { streamEvents } from './events.js';
+import { findJob, found, isAtRest, showJob } from './find.js';
+import { deletedSchema, idQuery, pageOf, pageQuery, waitQuery } from './queries.js';
+
+export const jobRoutes: Route[] = [
+  route({
+    method: 'post',
+    path: '/v1/jobs',
+    summary: 'Submit a job. A repeated Idempotency-Key header returns the first one.',
+    access: 'user',
+    query: waitQuery,
+    body: jobFieldsSchema,
+    returns: jobSchema,
+    statuses: [202, 200],
+    async handle(call) {
+      const id = await submitJob(call.services, call.body, submitterOf(call, call.body));
+      return accepted({ ...call, id });
+    },
+  }),
+  route({
+    method: 'get',
+    path: '/v1/jobs',
+    summary: "List jobs, newest first, with each batch's rows in input order.",
+    access: 'user',
+    query: pageQuery.extend({
+      status: z.enum(JOB_STATUSES).optional(),
+      stop_reason: z.enum(STOP_REASONS).optional(),
+      batch_id: idQuery,
+    }),
+    returns: pageOf(jobSchema),
+    async handle({ services: { store }, caller, query }) {
+      const { items, hasMore } = await takePage(listJobs(store, { ...query, owner: caller.sees }), query.limit);
+      return { data: await describeJobs(store, items), has_more: hasMore };
+    },
+  }),
+  route({
+    method: 'get',
+    path: '/v1/jobs/{id}',
+    summary: 'Read a job.',
+    access: 'user',
+    query: waitQuery,
+    returns: jobSchema,
+    handle: (call) => showJob(call, call.query.wait),
+  }),
+  route({
+    method: 'get',
+    path: '/v1/jobs/{id}/messages',
+    summary: "Read a job's transcript, in Chat Completions form.",
+    access: 'user',
+    returns: z.object({ messages: z.array(messageSchema) }),
+    async handle(call) {
+      const { store } = call.services;
+      const [stored] = await readSpecs(store, [await findJob(call)]);
+      const { instructions, messages } = found(stored, 'job', call.id);
+      const transcript = new Conversation(messages, await readLog(store, call.id)).transcript();
+      return { messages: instructions ? [{ role: 'system', content: instructions }, ...transcript] : transcript };
+    },
+  }),
+  route({
+    method: 'get',
+    path: '/v1/jobs/{id}/events',
+    summary: "Follow a job's events from the start, or after the Last-Event-ID header, until it ends.",
+    access: 'user',
+    returns: ['text/event-stream'],
+    handle: streamEvents,
+  }),
+  route({
+    method: 'post',
+    path: '/v1/jobs/{id}/cancel',
+    summary: 'End a job and its sub-agents, aborting a call in flight.',
+    access: 'user',
+    returns: jobSchema,
+    async handle(call) {
+      await cancelWork(call.services.store, await findJob(call), 'Cancelled on request.');
+      call.services.dispatchSoon();
+      return showJob(call);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/jobs/{id}/continue',
+    summary: 'Start a new invocation of an ended job, on the same transcript.',
+    access: 'user',
+    query: waitQuery,
+    body: continueJobSchema,
+    returns: jobSchema,
+    statuses: [202, 200],
+    async handle(call) {
+      await continueJob(call.services, await findJob(call), call.body);
+      return accepted(call);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/jobs/{id}/tool_results',
+    summary: "Give results or approvals for a job's pending tool calls.",
+    access: 'user',
+    query: waitQuery,
+    body: toolResultsSchema,
+    returns: jobSchema,
+    async handle(call) {
+      await answerCalls(call.services, await findJob(call), call.body.results);
+      return showJob(call, call.query.wait);
+    },
+  }),
+  route({
+    method: 'delete',
+    path: '/v1/jobs/{id}',
+    summary: 'Remove an ended job, with its transcript and its sub-agents.',
+    access: 'user',
+    returns: deletedSchema,
+    async handle(call) {
+      const { id, parent, batch } = await findJob(call);
+      if (batch ?? parent)
+        throw new Refusal('conflict', `This job is part of ${batch ?? parent}, and is removed with it.`);
+      await removeWork(call.services.store, id);
+      return { id, deleted: true };
+    },
+  }),
+];
+
+async function accepted(call: Call<{ wait?: number }>): Promise<Job> {
+  const job = await showJob(call, call.query.wait);
+  call.response.status(call.query.wait !== undefined && isAtRest(job) ? 200 : 202);
+  return job;
+}

@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { poolSchema } from '../../shared/domain/pool.js';
+import { readPool } from '../../shared/store/pool.js';
+import { resume } from '../../shared/submit/steer-batch.js';
+import { type Route, route } from '../http/route.js';
+
+const okSchema = z.object({ status: z.literal('ok') });
+
+export const poolRoutes: Route[] = [
+  route({
+    method: 'get',
+    path: '/v1/pool',
+    summary: "Read the pool's state, and what it and each key have spent.",
+    returns: poolSchema,
+    handle: ({ services }) => readPool(services.store, services.config),
+  }),
+  route({
+    method: 'post',
+    path: '/v1/pool/pause',
+    summary: 'Stop all new calls on every worker, until the pool is continued.',
+    returns: poolSchema,
+    async handle({ services: { store, config, log }, caller }) {
+      await store.run('halt', { id: 'pool', detail: 'The whole pool is paused.' });
+      log.warn({ key: caller.owner }, 'The pool was paused.');
+      return readPool(store, config);
+    },
+  }),
+  route({
+    method: 'post',
+    path: '/v1/pool/continue',
+    summary: "Lift the pool's pause.",
+    returns: poolSchema,
+    async handle({ services, caller }) {
+      await resume(services, 'pool');
+      services.log.info({ key: caller.owner }, 'The pool was continued.');
+      return readPool(services.store, services.config);
+    },
+  }),
+  route({
+    method: 'get',
+    path: '/healthz',
+    summary: 'Whether the process is alive.',
+    access: 'anyone',
+    returns: okSchema,
+    handle: () => ({ status: 'ok' }),
+  }),
+  route({
+    method: 'get',
+    path: '/readyz',
+    summary: 'Whether Redis answers.',
+    access: 'anyone',
+    returns: okSchema,
+    async handle({ services }) {
+      await services.store.redis.ping();
+      return { status: 'ok' };
+    },
+  }),
+];

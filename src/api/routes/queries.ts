@@ -1,0 +1,24 @@
+import { z } from 'zod';
+import { parseId } from '../../shared/domain/ids.js';
+
+export const waitQuery = z.strictObject({
+  wait: z.coerce
+    .number({ error: 'must be a number of seconds from 0 to 300.' })
+    .min(0)
+    .max(300)
+    .optional()
+    .describe('Seconds to wait for the work to come to rest.'),
+});
+
+export const idQuery = z.string().refine(parseId, 'is not the id of a job or a batch.').optional();
+
+export const pageQuery = z.strictObject({
+  limit: z.coerce.number({ error: 'must be a whole number from 1 to 1000.' }).int().min(1).max(1000).default(50),
+  after: idQuery.describe('The id of the last item of the page before.'),
+});
+
+export function pageOf<Item extends z.ZodType>(item: Item): z.ZodType {
+  return z.object({ data: z.array(item), has_more: z.boolean() });
+}
+
+export const deletedSchema = z.object({ id: z.string(), deleted: z.literal(true) });
