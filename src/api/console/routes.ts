@@ -1,3 +1,82 @@
-import type { Route } from '../http/route.js';
+import { z } from 'zod';
+import { batchSchema } from '../../shared/domain/batch.js';
+import { jobSchema } from '../../shared/domain/job.js';
+import { describeBatches, readOpenBatches } from '../../shared/store/batches.js';
+import { type Route, route } from '../http/route.js';
+import { findBatch, findJob } from '../routes/find.js';
+import { idQuery } from '../routes/queries.js';
+import { costSampleSchema, sampleCosts } from './cost-sample.js';
+import { sendFile } from './files.js';
+import { listSingleJobs } from './single-jobs.js';
+import { readSteps, stepsSchema } from './steps.js';
 
-export const consoleRoutes: Route[] = [];
+const MAX_OPEN_BATCHES = 100;
+
+/** The page, and the few readings that it needs and that /v1 has no cheap way to give. */
+export const consoleRoutes: Route[] = [
+  route({
+    method: 'get',
+    path: '/',
+    summary: 'The console.',
+    access: 'user',
+    query: z.looseObject({}),
+    returns: ['text/html'],
+    handle: ({ response }) => sendFile('index.html', response),
+  }),
+  route({
+    method: 'get',
+    path: '/console/files/{id}',
+    summary: 'For the console: a script, a style sheet or the icon.',
+    access: 'user',
+    returns: ['text/javascript', 'text/css', 'image/svg+xml'],
+    handle: ({ id, response }) => sendFile(id, response),
+  }),
+  route({
+    method: 'get',
+    path: '/console/viewer',
+    summary: 'For the console: who is signed in.',
+    access: 'user',
+    returns: z.object({ key: z.string().nullable(), is_admin: z.boolean() }),
+    handle: ({ caller }) => ({ key: caller.owner ?? null, is_admin: caller.sees === undefined }),
+  }),
+  route({
+    method: 'get',
+    path: '/console/open-batches',
+    summary: `For the console: up to ${MAX_OPEN_BATCHES} open batches, however old, with the running ones first.`,
+    access: 'user',
+    returns: z.object({ data: z.array(batchSchema) }),
+    async handle({ services: { store }, caller }) {
+      const open = (await readOpenBatches(store))
+        .filter((batch) => !caller.sees || batch.owner === caller.sees)
+        .reverse()
+        .sort((a, b) => Number(b.status === 'running') - Number(a.status === 'running'));
+      return { data: await describeBatches(store, open.slice(0, MAX_OPEN_BATCHES)) };
+    },
+  }),
+  route({
+    method: 'get',
+    path: '/console/single-jobs',
+    summary: 'For the console: jobs that are neither rows nor sub-agents, newest first.',
+    access: 'user',
+    query: z.strictObject({ after: idQuery.describe('The `next` of the page before.') }),
+    returns: z.object({ data: z.array(jobSchema), next: z.string().nullable() }),
+    handle: ({ services, caller, query }) => listSingleJobs(services.store, caller.sees, query.after),
+  }),
+  route({
+    method: 'get',
+    path: '/console/batches/{id}/costs',
+    summary: "For the console: what a batch's ended jobs cost, from an even sample if there are many.",
+    access: 'user',
+    returns: costSampleSchema,
+    handle: async (call) => sampleCosts(call.services.store, await findBatch(call)),
+  }),
+  route({
+    method: 'get',
+    path: '/console/jobs/{id}/steps',
+    summary: "For the console: a page of a job's log, with the cost of each step.",
+    access: 'user',
+    query: z.strictObject({ from: z.coerce.number().int().min(0).default(0).describe('Steps already read.') }),
+    returns: stepsSchema,
+    handle: async (call) => readSteps(call.services.store, await findJob(call), call.query.from),
+  }),
+];

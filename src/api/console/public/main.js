@@ -1,0 +1,122 @@
+import { actionButton } from './actions.js';
+import { readAddress } from './address.js';
+import { ApiError, get } from './api.js';
+import { batchView } from './batch.js';
+import { h, patch } from './dom.js';
+import { jobView } from './job.js';
+import { overview } from './overview.js';
+
+const POLL_MS = 2000;
+const [main, controls, alerts, said] = ['main', '#controls', '#alerts', '#said'].map((name) =>
+  document.querySelector(name),
+);
+
+/** `outage` is why the last update failed, and `refusal` why the last action did. */
+const state = { viewer: null, pool: null, outage: null, refusal: null, updatedAt: null };
+let view;
+let timer;
+let latestRound = 0;
+
+/** A view is a function that reads what it needs and describes its page. */
+function viewOf(path) {
+  const [, kind, id] = /^\/(batches|jobs)\/([\w-]+)$/.exec(path) ?? [];
+  if (kind) return kind === 'batches' ? batchView(id) : jobView(id);
+  return path === '/' ? overview() : () => problemPage('Not found', 'The console has no such page.');
+}
+
+function problemPage(title, message) {
+  const back = h('a', { href: '#/' }, 'Back to the overview');
+  return { title, content: [h('h1', { tabindex: -1, class: 'alone' }, title), h('p', {}, message, ' ', back)] };
+}
+
+async function update() {
+  clearTimeout(timer);
+  const round = ++latestRound;
+  const startedAt = performance.now();
+  const { path, query } = readAddress();
+  if (view?.path !== path) view = { path, read: viewOf(path), isNew: view !== undefined };
+  const { read } = view;
+  try {
+    state.viewer ??= await get('console/viewer');
+    const pool = state.viewer.is_admin ? await get('v1/pool') : null;
+    if (round !== latestRound) return;
+    // The button that stops all spending does not wait for the rest of the page.
+    state.pool = pool;
+    drawTop();
+    const page = await read({ query, viewer: state.viewer, pool });
+    if (round !== latestRound) return;
+    Object.assign(state, { outage: null, updatedAt: new Date() });
+    draw(page);
+  } catch (error) {
+    if (round !== latestRound) return;
+    const isBadAddress = error.status === 404 || error.status === 400;
+    state.outage = isBadAddress ? null : error.message;
+    if (isBadAddress) draw(problemPage('Not found', error.message));
+    if (!(error instanceof ApiError)) reportError(error);
+  }
+  drawTop();
+  // A server that is slow to answer is asked less often.
+  const restMs = Math.min(Math.max(POLL_MS, (performance.now() - startedAt) * 3), POLL_MS * 5);
+  if (!document.hidden) timer = setTimeout(update, restMs);
+}
+
+function draw({ title, content }) {
+  const hadFocus = main.contains(document.activeElement);
+  document.title = `${title} · Stipend`;
+  patch(main, [h('div', { key: view.path }, content)]);
+  if (view.isNew) scrollTo(0, 0);
+  if (view.isNew || (hadFocus && !main.contains(document.activeElement)))
+    main.querySelector('h1').focus({ preventScroll: true });
+  view.isNew = false;
+}
+
+function drawTop() {
+  const { viewer, pool, outage, refusal, updatedAt } = state;
+  const isPaused = pool?.status === 'paused';
+  const notice = (key, kind, ...text) => h('p', { key, class: `notice ${kind}` }, text);
+  const dismiss = h('button', { type: 'button', onclick: () => onActed({}) }, 'Dismiss');
+  main.classList.toggle('stale', outage !== null);
+  patch(controls, [
+    viewer?.key && h('span', { class: 'quiet viewer' }, `Signed in as ${viewer.key}`),
+    viewer?.is_admin && h('a', { href: 'admin/queues' }, 'Queues'),
+    pool &&
+      actionButton(
+        isPaused
+          ? { label: 'Continue the pool', kind: 'solid', path: 'v1/pool/continue', said: 'The pool is running.' }
+          : { label: 'Pause all spending', kind: 'danger', path: 'v1/pool/pause' },
+      ),
+  ]);
+  patch(alerts, [
+    outage &&
+      notice(
+        'outage',
+        'failed',
+        outage,
+        updatedAt && ` This page is as of ${updatedAt.toLocaleTimeString()}.`,
+        ' Trying again.',
+      ),
+    refusal && notice('refusal', 'failed', refusal, dismiss),
+    !outage && isPaused && notice('paused', 'paused', 'The pool is paused. No new call is sent until it is continued.'),
+    !outage &&
+      pool?.workers === 0 &&
+      notice(
+        'workers',
+        'paused',
+        'No worker is running. Jobs wait until you start one with ',
+        h('code', {}, 'stipend worker'),
+        '.',
+      ),
+  ]);
+}
+
+function onActed(outcome) {
+  state.refusal = outcome.error ?? null;
+  said.textContent = outcome.said ?? '';
+  drawTop();
+  update();
+}
+
+addEventListener('acted', (event) => onActed(event.detail));
+addEventListener('hashchange', () => onActed({}));
+document.addEventListener('visibilitychange', () => (document.hidden ? clearTimeout(timer) : update()));
+update();
