@@ -1,0 +1,38 @@
+import { cpus } from 'node:os';
+import setUp from '../test/support/global-setup.js';
+import { sharing, upload } from './scenarios/batches.js';
+import { budgetCrashes, budgetSpeed, rateLimit } from './scenarios/budgets.js';
+import { compare } from './scenarios/compare.js';
+import { firstCall, inFlight, largeBatches, longJobs, moreWorkers } from './scenarios/scale.js';
+
+const SCENARIOS: Record<string, () => Promise<void>> = {
+  compare,
+  'in-flight': inFlight,
+  'long-jobs': longJobs,
+  'large-batches': largeBatches,
+  'more-workers': moreWorkers,
+  'first-call': firstCall,
+  'budget-speed': budgetSpeed,
+  'budget-crashes': budgetCrashes,
+  'rate-limit': rateLimit,
+  upload,
+  sharing,
+};
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS);
+const unknown = names.find((name) => !Object.hasOwn(SCENARIOS, name));
+if (unknown) {
+  console.error(`There is no benchmark "${unknown}". They are: ${Object.keys(SCENARIOS).join(', ')}.`);
+  process.exit(2);
+}
+
+const cleanUp = await setUp();
+console.log(`Node ${process.versions.node}, ${cpus().length} cores of ${cpus()[0]?.model}`);
+try {
+  for (const name of names) {
+    console.log(`\n${name}`);
+    await SCENARIOS[name]?.();
+  }
+} finally {
+  cleanUp();
+}

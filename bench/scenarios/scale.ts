@@ -1,0 +1,79 @@
+import assert from 'node:assert/strict';
+import { interleaved, median, memoryMb, redisStats, report } from '../support/measure.js';
+import { promptFor, type Rig, withRig } from '../support/rig.js';
+
+const BUDGETS = { budget: { usd: 100_000 }, defaults: { budget: { usd: 10 } } };
+
+export async function inFlight(): Promise<void> {
+  const [slots, jobs, turns, delayMs] = [2000, 6000, 5, 2000];
+  await withRig({ slots }, async (rig) => {
+    const { seconds, tally } = await rig.run(jobs, { turns, delayMs }, BUDGETS);
+    report('Calls in flight at the peak', tally.peakInFlight);
+    report('Share of the ideal rate, ramp included', (100 * (jobs / slots) * turns * delayMs) / 1000 / seconds, '%');
+    report("The worker's peak memory", memoryMb(rig.workers[0]?.pid as number, 'VmHWM'), 'MB');
+  });
+}
+
+export async function longJobs(): Promise<void> {
+  await withRig({}, async (rig) => {
+    async function bytesPerTurn(jobs: number, turns: number): Promise<number> {
+      const before = await redisStats(rig.redis.client);
+      await rig.run(jobs, { turns }, BUDGETS);
+      return ((await redisStats(rig.redis.client)).bytesIn - before.bytesIn) / (jobs * turns);
+    }
+    await bytesPerTurn(20, 5);
+    const [short, long] = [await bytesPerTurn(200, 50), await bytesPerTurn(20, 500)];
+    report('Bytes sent to Redis a turn, at 50 turns', short);
+    report('Bytes sent to Redis a turn, at 500 turns', long);
+    report('Ratio', long / short);
+  });
+}
+
+export async function largeBatches(): Promise<void> {
+  await withRig({}, async (rig) => {
+    const pid = rig.workers[0]?.pid as number;
+    const msPerJob = async (jobs: number) => ((await rig.run(jobs, {}, BUDGETS)).seconds * 1000) / jobs;
+    await msPerJob(5000);
+    const smallBefore = await msPerJob(10_000);
+    const before = await redisStats(rig.redis.client);
+    const samples: number[] = [];
+    const sampler = setInterval(() => samples.push(memoryMb(pid)), 1000);
+    const large = await msPerJob(100_000).finally(() => clearInterval(sampler));
+    const after = await redisStats(rig.redis.client);
+    const small = (smallBefore + (await msPerJob(10_000))) / 2;
+    report('Time a job, in a batch of 10,000', small, 'ms');
+    report('Time a job, in a batch of 100,000', large, 'ms');
+    report('Ratio', large / small);
+    const quarter = Math.floor(samples.length / 4);
+    report("The worker's memory in the first quarter", median(samples.slice(0, quarter)), 'MB');
+    report("The worker's memory in the last quarter", median(samples.slice(-quarter)), 'MB');
+    report("Redis's memory for a stored job", (after.memoryBytes - before.memoryBytes) / 100_000, 'bytes');
+  });
+}
+
+export async function moreWorkers(): Promise<void> {
+  await withRig({ workers: 1, slots: 50 }, (one) =>
+    withRig({ workers: 4, slots: 50 }, async (four) => {
+      const rate = (rig: Rig, jobs: number) => async () =>
+        jobs / (await rig.run(jobs, { delayMs: 200 }, BUDGETS)).seconds;
+      const [alone = 0, together = 0] = (await interleaved(3, [rate(one, 500), rate(four, 2000)])).map(median);
+      report('Jobs a second, one worker', alone);
+      report('Jobs a second, four workers', together);
+      report('Ratio', together / alone);
+    }),
+  );
+}
+
+export async function firstCall(): Promise<void> {
+  await withRig({}, async (rig) => {
+    const delays: number[] = [];
+    for (let i = 0; i < 100; i++) {
+      await new Promise((resolve) => setTimeout(resolve, 50));
+      const sentAt = performance.timeOrigin + performance.now();
+      const { body } = await rig.post('/v1/jobs?wait=10', { prompt: promptFor({ turns: 1 }), budget: { usd: 1 } });
+      assert.equal(body.status, 'completed');
+      delays.push(((await rig.provider.tally()).arrivals.job?.[0] as number) - sentAt);
+    }
+    report('From submission to the first call, median', median(delays), 'ms');
+  });
+}
