@@ -1,10 +1,15 @@
 import { isIPv6 } from 'node:net';
+import { fileURLToPath } from 'node:url';
 import type { Config } from '../shared/config/config.js';
+import { commandLine, shortPath } from './client/invocation.js';
+
+const EXAMPLE = fileURLToPath(new URL('../../examples/companies.csv', import.meta.url));
 
 export function apiBanner(config: Config, port: number, hasWorker: boolean): string {
   const url = urlOf(config.host, port);
   if (!hasWorker) return `Stipend's API is running at ${url}\nJobs wait until a "stipend worker" is running.`;
   const authorization = config.keys.length > 0 ? ' -H "Authorization: Bearer $STIPEND_API_KEY"' : '';
+  const trial = ['run', shortPath(EXAMPLE), '--agent', 'demo', '--template', 'Look up {{name}}.', '--first', '20'];
   return `Stipend is running at ${url}
 
   Console     ${url}/
@@ -12,7 +17,11 @@ export function apiBanner(config: Config, port: number, hasWorker: boolean): str
   Metrics     ${url}/metrics
   Data        ${config.redisUrl ? 'the Redis at REDIS_URL' : config.dataDir}
 
-Try the simulated model, which costs nothing${authorization && ', with one of your keys in STIPEND_API_KEY'}:
+In another terminal in this folder, try the simulated model, which costs nothing${authorization && ', with one of your keys in STIPEND_API_KEY'}:
+
+  ${commandLine(url, trial)}
+
+Or send it one job:
 
   curl '${url}/v1/jobs?wait=30'${authorization} -H 'Content-Type: application/json' -d '{"agent":"demo","prompt":"Look up Acme and sum it up."}'
 `;

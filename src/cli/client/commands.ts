@@ -1,0 +1,136 @@
+import { type Command, Option } from 'commander';
+import { Api } from './api.js';
+import { EXIT, Failure } from './failure.js';
+import { type Flags, parseBatchId, parseCount, parseId, parseNames, parseUsd, readSchema } from './flags.js';
+import { results, status } from './inspect.js';
+import { run } from './run.js';
+import { cancel, continueWork, pause, retry } from './steer.js';
+import { inert, say } from './terminal.js';
+
+const SERVER_HELP = 'STIPEND_URL and STIPEND_API_KEY, from the environment or .env, name the server.';
+const OUT_HELP = 'the results file, .csv or .jsonl (default: a new name in this folder)';
+
+export function addClientCommands(program: Command): void {
+  function command<Argument>(
+    name: string,
+    description: string,
+    action: (api: Api, argument: Argument, flags: Flags) => Promise<number>,
+    examples: string[],
+  ): Command {
+    const shown = examples.map((example) => `  stipend ${name} ${example}`.trimEnd()).join('\n');
+    return program
+      .command(name)
+      .helpGroup('Client commands:')
+      .description(description)
+      .option('--json', 'print JSON, for scripts')
+      .addHelpText('after', `\nExamples:\n${shown}\n\n${SERVER_HELP}`)
+      .configureOutput({ outputError: (text, write) => write(inert(text)) })
+      .exitOverride(({ exitCode }) => process.exit(exitCode && EXIT.refused))
+      .action((argument: Argument, flags: Flags) => perform(() => action(new Api(process.env), argument, flags)));
+  }
+
+  const runCommand = command('run', 'submit a batch, follow it and write its results', run, [
+    "companies.csv --agent demo --template 'Look up {{name}}.' --first 20",
+    'requests.jsonl --model openai:gpt-5-mini --budget 150 --out answers.csv',
+  ])
+    .argument('<file>', 'CSV, JSON Lines or a JSON array')
+    .option('--template <text>', 'makes each prompt from a row: "Summarise {{title}}"')
+    .option('--first <rows>', 'run only so many, then pause with a forecast', parseCount)
+    .option('--dry-run', 'check the file and show the worst case, storing nothing')
+    .addHelpText(
+      'after',
+      '\nExit codes: 0 all completed, 2 input refused, 3 some stopped, failed or paused, 1 otherwise.',
+    );
+  addSpendingFlags(runCommand);
+  addJobFlags(runCommand);
+
+  command('status', 'show a batch, a job, or the pool and its latest batches', status, ['', 'BATCH_ID --watch'])
+    .argument('[id]', 'a batch or a job', parseId)
+    .option('--watch', 'follow it until it rests, as run does')
+    .addOption(new Option('--out <file>', OUT_HELP).implies({ watch: true }));
+
+  command('results', "print or save a batch's results, at any time", results, [
+    'BATCH_ID --out answers.csv',
+    'BATCH_ID --json | jq .output',
+  ])
+    .argument('<id>', 'a batch', parseBatchId)
+    .option('--out <file>', 'the file to write (default: stdout)')
+    .addOption(
+      new Option('--format <format>', '(default: that of --out, else of the input)')
+        .choices(['csv', 'jsonl'])
+        .conflicts('json'),
+    );
+
+  const continueCommand = command('continue', 'let a batch, an ended job or the pool go on', continueWork, [
+    'BATCH_ID --budget 150',
+    'BATCH_ID --stop-reason limit_turns --max-turns 20',
+    "JOB_ID --prompt 'Now in French.'",
+  ])
+    .argument('[id]', 'a batch or a job (default: the whole pool)', parseId)
+    .option('--stop-reason <reasons>', 'also continue the rows that ended so, such as limit_turns', parseNames)
+    .option('--max-turns <turns>', 'further turns for a job, or for rows that ran out of them', parseCount)
+    .option('--job-budget <usd>', 'a new total for each row that ran out of its own budget', parseUsd)
+    .option('--prompt <text>', 'for a job: the next message')
+    .option('--max-output-tokens <n>', 'for a job: the cap on each reply', parseCount);
+  addSpendingFlags(continueCommand);
+
+  const retryCommand = command('retry', "run a batch's failed rows afresh", retry, [
+    'BATCH_ID',
+    'BATCH_ID --stop-reason refusal,max_tokens --model openai:gpt-5',
+  ])
+    .argument('<id>', 'a batch', parseBatchId)
+    .option('--stop-reason <reasons>', 'the rows that ended so (default: error)', parseNames)
+    .option('--custom-id <id>', 'this row; may be repeated', (id, earlier: string[] = []) => [...earlier, id]);
+  addSpendingFlags(retryCommand);
+  addJobFlags(retryCommand);
+
+  command('pause', 'pause a batch, or stop all spending', pause, ['BATCH_ID', '']).argument(
+    '[id]',
+    'a batch (default: the whole pool)',
+    parseBatchId,
+  );
+
+  command('cancel', 'end a job, or every open row of a batch for good', cancel, ['BATCH_ID', 'JOB_ID']).argument(
+    '<id>',
+    'a batch or a job',
+    parseId,
+  );
+}
+
+function addSpendingFlags(command: Command): void {
+  command
+    .option('--budget <usd>', 'the most that it may cost in all, earlier spend included', parseUsd)
+    .option('--no-budget', 'run more than 100 priced rows without a budget')
+    .option('--out <file>', OUT_HELP)
+    .option('--detach', 'return at once, without following it');
+}
+
+function addJobFlags(command: Command): void {
+  command
+    .optionsGroup('Job options, which override the rows:')
+    .option('--agent <name>', 'a configured agent; "demo" needs no key')
+    .option('--model <provider:model>', 'such as openai:gpt-5-mini or demo:agent')
+    .option('--instructions <text>', 'the system message')
+    .option('--tools <names>', 'configured tools, with commas between', parseNames)
+    .option('--schema <file>', 'a JSON Schema for the answer; each property becomes a column', readSchema)
+    .option('--max-turns <turns>', 'model replies for each row', parseCount)
+    .option('--max-output-tokens <n>', 'the cap on each reply', parseCount)
+    .option('--job-budget <usd>', 'the most that one row may cost', parseUsd);
+}
+
+async function perform(action: () => Promise<number>): Promise<void> {
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.on('error', (error: NodeJS.ErrnoException) => {
+      // A reader such as `head` leaves when it has enough.
+      if (error.code !== 'EPIPE') say(`Cannot write the output (${error.code}).`);
+      process.exit(EXIT.other);
+    });
+  }
+  try {
+    process.exitCode = await action();
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    say(error.message, ...error.moreLines);
+    process.exitCode = error.exitCode;
+  }
+}

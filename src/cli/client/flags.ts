@@ -1,0 +1,77 @@
+import { readFileSync } from 'node:fs';
+import { InvalidArgumentError } from 'commander';
+import type { JobFields } from '../../shared/domain/job-request.js';
+import type { JsonObject } from '../../shared/domain/messages.js';
+import type { StopReason } from '../../shared/domain/status.js';
+import { systemReason } from './failure.js';
+
+/** Every flag of the client commands; each command takes some of them. */
+export interface Flags {
+  agent?: string;
+  model?: string;
+  instructions?: string;
+  tools?: string[];
+  schema?: JsonObject;
+  maxTurns?: number;
+  maxOutputTokens?: number;
+  jobBudget?: number;
+  /** False for --no-budget. */
+  budget?: number | false;
+  template?: string;
+  prompt?: string;
+  first?: number;
+  stopReason?: StopReason[];
+  customId?: string[];
+  out?: string;
+  format?: 'csv' | 'jsonl';
+  dryRun?: true;
+  detach?: true;
+  watch?: true;
+  json?: true;
+}
+
+export function overridesOf(flags: Flags): JobFields {
+  return {
+    agent: flags.agent,
+    model: flags.model,
+    instructions: flags.instructions,
+    tools: flags.tools,
+    output_schema: flags.schema,
+    max_turns: flags.maxTurns,
+    max_output_tokens: flags.maxOutputTokens,
+    budget: flags.jobBudget ? { usd: flags.jobBudget } : undefined,
+  };
+}
+
+export function parseUsd(text: string): number {
+  const usd = /^\$?\d*\.?\d+$/.test(text) ? Number(text.replace('$', '')) : 0;
+  if (usd > 0 && usd <= 1e6) return usd;
+  throw new InvalidArgumentError('Give dollars above 0 and at most 1000000, such as 150 or 0.05.');
+}
+
+export function parseCount(text: string): number {
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Give a whole number above 0.');
+}
+
+export function parseNames(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(/[\s,]+/).filter(Boolean)];
+}
+
+export function parseId(text: string): string {
+  if (/^(batch|job)_\w+$/.test(text)) return text;
+  throw new InvalidArgumentError('An id starts with batch_ or job_; "status" alone lists the latest batches.');
+}
+
+export function parseBatchId(text: string): string {
+  if (parseId(text).startsWith('batch_')) return text;
+  throw new InvalidArgumentError('This command is for batches; a job takes status, continue and cancel.');
+}
+
+export function readSchema(path: string): JsonObject {
+  try {
+    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path)));
+  } catch (error) {
+    throw new InvalidArgumentError(`Give a JSON file that holds a JSON Schema (${systemReason(error)}).`);
+  }
+}

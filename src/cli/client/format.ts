@@ -1,0 +1,47 @@
+import type { Budget } from '../../shared/domain/job-request.js';
+
+export function count(number: number): string {
+  return number.toLocaleString('en-US');
+}
+
+export function plural(number: number, noun: string): string {
+  return `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+}
+
+/** Cents, and more digits for amounts that cents would hide. */
+export function dollars(usd: number): string {
+  const digits = usd > 0 && usd < 1 ? 2 - Math.floor(Math.log10(usd)) : 2;
+  return `$${usd.toLocaleString('en-US', { minimumFractionDigits: 2, maximumFractionDigits: digits })}`;
+}
+
+export function budgetText({ usd, tokens }: Budget): string {
+  return [usd && dollars(usd), tokens && plural(tokens, 'token')].filter(Boolean).join(' and ');
+}
+
+export function spendText(work: { spent: { usd: number | null; tokens: number }; budget: Budget | null }): string {
+  const { spent, budget } = work;
+  const amount = spent.usd === null ? `${plural(spent.tokens, 'token')} (price unknown)` : dollars(spent.usd);
+  return budget ? `${amount} of ${budgetText(budget)}` : amount;
+}
+
+/** "3 queued, 1 running", without the zeros. */
+export function tally(counts: Record<string, number | undefined>): string {
+  return Object.entries(counts)
+    .flatMap(([name, number]) => (number ? `${count(number)} ${name.replace('_', ' ')}` : []))
+    .join(', ');
+}
+
+export function duration(seconds: number): string {
+  if (seconds < 90) return `${Math.ceil(seconds)} s`;
+  const minutes = Math.round(seconds / 60);
+  return minutes < 90 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export function excerpt(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
+}
+
+/** A label and its value, or nothing where there is no value. */
+export function field(label: string, value: string | null | undefined | false): string[] {
+  return value ? [`  ${label.padEnd(11)} ${value}`] : [];
+}

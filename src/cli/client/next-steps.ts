@@ -1,0 +1,54 @@
+import type { Batch } from '../../shared/domain/batch.js';
+import type { Job } from '../../shared/domain/job.js';
+import type { StopReason } from '../../shared/domain/status.js';
+import type { Api } from './api.js';
+import { suggestedBudget, wantsBudget } from './budget-guard.js';
+import { plural } from './format.js';
+
+/** One job for each stop reason that needs explaining. */
+export type Examples = Partial<Record<StopReason, Job>>;
+
+type Step = [purpose: string, ...words: string[]];
+
+/** What a person would most likely type next, each with what it is for. */
+export function nextSteps(api: Api, batch: Batch, examples: Examples, out: string | undefined): string[] {
+  const outFlag = out ? ['--out', out] : [];
+  return stepsFor(batch, examples, outFlag).flatMap(([purpose, ...words]) => [
+    '',
+    `${purpose}:`,
+    `  ${api.command(...words)}`,
+  ]);
+}
+
+function stepsFor(batch: Batch, examples: Examples, outFlag: string[]): Step[] {
+  const { id, status, counts, budget, detail } = batch;
+  const watch: Step = ['Follow it and get its results', 'status', id, '--watch', ...outFlag];
+  if (status === 'cancelled') return [];
+  if (status === 'running') return [watch];
+  if (status === 'finished') return repairs(batch, examples).map((step) => [...step, ...outFlag]);
+  if (detail?.includes('pool is paused')) return [['Let the whole pool go on', 'continue'], watch];
+
+  const isShort = budget?.usd && ((batch.forecast_usd ?? 0) > budget.usd || /batch's budget/i.test(detail ?? ''));
+  const budgetFlag = isShort || !budget ? budgetFlagFor(batch) : [];
+  return [[`Run the other ${plural(counts.paused, 'row')}`, 'continue', id, ...budgetFlag, ...outFlag]];
+}
+
+function repairs(batch: Batch, examples: Examples): Step[] {
+  return Object.entries(examples).map(([reason, job]): Step => {
+    const number = batch.stop_reasons[reason as StopReason] ?? 0;
+    const rows = plural(number, 'row');
+    const target = [batch.id, ...(wantsBudget(batch, number) ? budgetFlagFor(batch) : [])];
+    if (reason === 'error') return [`Run the ${rows} that failed again`, 'retry', ...target];
+    if (reason === 'limit_turns') return [`Give ${rows} more turns`, 'continue', ...target, '--stop-reason', reason];
+    if (reason === 'limit_budget' && job.budget?.usd)
+      return [`Give ${rows} more money`, 'continue', ...target, '--job-budget', String(job.budget.usd * 2)];
+    if (reason.startsWith('limit_'))
+      return [`Let ${rows} go on from ${reason}`, 'continue', ...target, '--stop-reason', reason];
+    const longer = reason === 'max_tokens' ? ['--max-output-tokens', String(job.usage.output_tokens * 2)] : [];
+    return [`Run the ${rows} with ${reason} again`, 'retry', ...target, '--stop-reason', reason, ...longer];
+  });
+}
+
+function budgetFlagFor(batch: Batch): string[] {
+  return batch.budget || wantsBudget(batch, Infinity) ? ['--budget', suggestedBudget(batch)] : [];
+}

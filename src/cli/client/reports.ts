@@ -1,0 +1,91 @@
+import type { Batch, DryRun } from '../../shared/domain/batch.js';
+import type { Job } from '../../shared/domain/job.js';
+import type { PeriodSpend, Pool } from '../../shared/domain/pool.js';
+import type { StopReason } from '../../shared/domain/status.js';
+import type { Api } from './api.js';
+import type { Flags } from './flags.js';
+import { budgetText, count, dollars, excerpt, field, plural, spendText, tally } from './format.js';
+import { type Examples, nextSteps } from './next-steps.js';
+import { endedRows } from './progress.js';
+
+export function planReport(file: string, plan: DryRun, { budget, first }: Flags): string[] {
+  const { model, limits, job_budget } = plan.first_row;
+  const budgets = [budget && `${dollars(budget)} for the batch`, job_budget && `${budgetText(job_budget)} a row`];
+  const worst = plan.worst_case_usd;
+  return [
+    `${file}: ${plural(plan.total, 'row')}${first && first < plan.total ? `, the first ${count(first)} now` : ''}`,
+    ...field('Model', model === 'demo:agent' ? `${model} (simulated: its price is made up)` : model),
+    ...field('Limits', tally(limits) || 'none'),
+    ...field('Budget', budgets.filter(Boolean).join(', ') || 'none'),
+    ...field('Worst case', worst === null ? 'unknown' : `${dollars(worst)}, if every row used all that it may`),
+  ];
+}
+
+/** `saved` is the file that has the results, and `out` the --out that later commands should repeat. */
+export async function batchReport(api: Api, batch: Batch, files: { saved?: string; out?: string }): Promise<string[]> {
+  const { queued, running, waiting, paused } = batch.counts;
+  const { unconfirmed_calls: unconfirmed } = batch.usage;
+  const examples = await examplesOf(api, batch);
+  const reasons = Object.entries(batch.stop_reasons).map(([reason, number]) => {
+    const job = examples[reason as StopReason];
+    const why = job?.error?.message ?? job?.detail;
+    const note = reason === 'end_turn' ? 'answered' : why && `${number > 1 ? 'first: ' : ''}${excerpt(why, 200)}`;
+    return `    ${count(number).padStart(7)}   ${reason.padEnd(13)} ${note ?? ''}`.trimEnd();
+  });
+  const hasForecast = !batch.finished_at && batch.forecast_usd !== null;
+  return [
+    `${batch.id} is ${batch.status}.${batch.detail ? ` ${batch.detail}` : ''}`,
+    ...field('Ended', `${count(endedRows(batch))} of ${plural(batch.total, 'row')}`),
+    ...reasons,
+    ...field('Open', tally({ queued, running, waiting, paused })),
+    ...field('Spent', spendText(batch) + (unconfirmed ? `, with ${plural(unconfirmed, 'unconfirmed call')}` : '')),
+    ...field('Forecast', hasForecast && `${dollars(batch.forecast_usd ?? 0)} for all ${plural(batch.total, 'row')}`),
+    ...field('Results', files.saved),
+    ...nextSteps(api, batch, examples, files.out),
+  ];
+}
+
+export function jobReport(job: Job): string[] {
+  const output = typeof job.output === 'string' ? job.output : JSON.stringify(job.output, null, 2);
+  const why = job.error?.message ?? job.detail;
+  return [
+    `${job.id} is ${job.status}${job.stop_reason ? ` (${job.stop_reason})` : ''}.${why ? ` ${why}` : ''}`,
+    ...field('Model', job.model),
+    ...field('Limits', tally(job.limits)),
+    ...field('Used', `${plural(job.usage.turns, 'turn')}, ${plural(job.usage.total_tokens, 'token')}`),
+    ...field('Spent', spendText(job)),
+    ...field('Waits for', job.pending_tool_calls.map((call) => call.function.name).join(', ')),
+    ...(job.output === null ? [] : ['', ...output.split(/\r?\n/)]),
+  ];
+}
+
+export function poolReport(api: Api, pool: Pool): string[] {
+  return [
+    `The pool is ${pool.status}.`,
+    ...field('Workers', pool.workers > 0 ? count(pool.workers) : 'none, so nothing can run'),
+    ...field('Open jobs', tally(pool.counts) || 'none'),
+    ...field('Spent', periodText(pool)),
+    ...pool.keys.flatMap((key) => field('', `${periodText(key)} by ${key.name}`)),
+    ...(pool.status === 'paused' ? ['', 'Let it go on:', `  ${api.command('continue')}`] : []),
+  ];
+}
+
+export function batchList(batches: Batch[]): string[] {
+  const lines = batches.map((batch) => {
+    const ended = `${count(endedRows(batch))}/${count(batch.total)}`;
+    return `  ${batch.id}  ${batch.status.padEnd(9)} ${ended.padStart(15)}  ${spendText(batch)}`;
+  });
+  return lines.length > 0 ? ['Latest batches:', ...lines] : ['There are no batches.'];
+}
+
+function periodText(spend: PeriodSpend): string {
+  return `${spendText(spend)} ${spend.budget?.per === 'day' ? 'today' : 'this month'}`;
+}
+
+async function examplesOf(api: Api, batch: Batch): Promise<Examples> {
+  const reasons = Object.keys(batch.stop_reasons).filter((reason) => reason !== 'end_turn');
+  const pages = await Promise.all(
+    reasons.map((reason) => api.get<{ data: Job[] }>(`/v1/jobs?batch_id=${batch.id}&stop_reason=${reason}&limit=1`)),
+  );
+  return Object.fromEntries(pages.flatMap(({ data }) => data.map((job) => [job.stop_reason, job])));
+}

@@ -1,0 +1,41 @@
+/** Control characters, and those that reorder a line. Tabs and line feeds are harmless. */
+const UNSAFE = /[^\P{Cc}\t\n]|[\u2028-\u202e\u2066-\u2069]/gu;
+const ERASE_LINE = '\r\x1b[K';
+
+export const canRedraw = process.stderr.isTTY && process.env.TERM !== 'dumb';
+let isDrawn = false;
+
+/** Shows as escapes whatever a terminal would obey. JSON keeps its meaning. */
+export function inert(text: string): string {
+  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** What was asked for goes to stdout. Each argument is one line, whatever it holds. */
+export function print(...lines: string[]): void {
+  write(process.stdout, lines);
+}
+
+/** What happens along the way goes to stderr. */
+export function say(...lines: string[]): void {
+  write(process.stderr, lines);
+}
+
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value));
+}
+
+/** Draws over the previous drawing. The next line that is written erases it. */
+export function redraw(line: string): void {
+  process.stderr.write(ERASE_LINE + line.slice(0, columns() - 1));
+  isDrawn = true;
+}
+
+export function columns(): number {
+  return process.stderr.columns || 80;
+}
+
+function write(stream: NodeJS.WriteStream, lines: string[]): void {
+  if (isDrawn) process.stderr.write(ERASE_LINE);
+  isDrawn = false;
+  stream.write(lines.map((line) => `${inert(line.replace(/\r?\n/g, ' '))}\n`).join(''));
+}
