@@ -8,8 +8,9 @@ function report(detail) {
 
 /** A button that posts to `path` at once. It stays enabled meanwhile, since a disabled one loses the focus. */
 export function actionButton({ key, label, path, said, kind }) {
-  async function onclick({ currentTarget: button }) {
-    if (button.ariaBusy) return;
+  async function onclick({ currentTarget: button, detail: clicks }) {
+    // By the second half of a double click, Pause may have turned into Continue.
+    if (button.ariaBusy || clicks > 1) return;
     button.ariaBusy = 'true';
     await post(path).then(
       () => report({ said }),

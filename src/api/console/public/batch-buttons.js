@@ -3,7 +3,7 @@ import { h } from './dom.js';
 import { amount, count, plural, usd } from './format.js';
 import { endedCount } from './parts.js';
 
-export function batchButtons(batch) {
+export function batchButtons(batch, pool) {
   if (batch.status === 'cancelled') return [];
   const path = `v1/batches/${batch.id}`;
   const isOpen = batch.status !== 'finished';
@@ -23,6 +23,15 @@ export function batchButtons(batch) {
         label: 'Continue',
         path: `${path}/continue`,
         said: 'The batch was told to continue.',
+      }),
+    // The pool's pause hides whether a batch has one of its own, and the batch at fault must not start again with the rest.
+    isOpen &&
+      pool?.status === 'paused' &&
+      actionButton({
+        key: 'keep',
+        label: 'Keep paused',
+        path: `${path}/pause`,
+        said: 'The batch stays paused when the pool continues.',
       }),
     isOpen && budgetButton(batch, path),
     failed > 0 &&

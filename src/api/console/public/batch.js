@@ -3,7 +3,7 @@ import { get } from './api.js';
 import { batchButtons } from './batch-buttons.js';
 import { costChart, stopReasonChart } from './charts.js';
 import { h } from './dom.js';
-import { amount, count, usd, words } from './format.js';
+import { amount, count, usd } from './format.js';
 import {
   batchName,
   budgetBar,
@@ -17,13 +17,13 @@ import {
   section,
   when,
 } from './parts.js';
-import { batchRate } from './rates.js';
+import { measureRate, rateFigure } from './rates.js';
 
 const PAGE = 25;
 
 export function batchView(id) {
   let last;
-  return async ({ query }) => {
+  return async ({ query, pool }) => {
     const batch = await get(`v1/batches/${id}`);
     const filter = { status: query.get('status'), stop_reason: query.get('stop_reason') };
     // A filter may search every row, so the rows of a batch that has not changed are not read again.
@@ -44,7 +44,7 @@ export function batchView(id) {
           name: batchName(batch),
           work: batch,
           facts: [['submitted ', when(batch.created_at)], batch.finished_at && ['ended ', when(batch.finished_at)]],
-          buttons: batchButtons(batch),
+          buttons: batchButtons(batch, pool),
         }),
         batchFigures(batch),
         h(
@@ -65,7 +65,6 @@ export function batchView(id) {
 }
 
 function batchFigures(batch) {
-  const rate = batchRate(batch);
   const open = ['running', 'queued', 'waiting', 'paused'].filter((name) => batch.counts[name] > 0);
   const { unconfirmed_calls: unconfirmed } = batch.usage;
   return figures(
@@ -83,7 +82,7 @@ function batchFigures(batch) {
       unconfirmed > 0 && `; unconfirmed calls: ${count(unconfirmed)}`,
       budgetBar(batch),
     ],
-    ['Spending now', rate === null ? '–' : [usd(rate), quiet('/min')], 'over the last 30 seconds'],
+    rateFigure(measureRate(batch.id, batch)),
     ['Forecast', batch.forecast_usd === null ? '–' : usd(batch.forecast_usd), forecastNote(batch)],
   );
 }
@@ -107,7 +106,7 @@ function filterMenu(batch, filter) {
     const names = new Set(Object.keys(counts)).add(filter[field]);
     const options = [...names]
       .filter(Boolean)
-      .map((name) => h('option', { key: name, value: `${field}=${name}` }, words(name)));
+      .map((name) => h('option', { key: name, value: `${field}=${name}` }, name));
     return h('optgroup', { label }, options);
   };
   function onchange({ target }) {

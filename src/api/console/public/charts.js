@@ -1,5 +1,5 @@
 import { h } from './dom.js';
-import { count, percent, plural, usd, words } from './format.js';
+import { count, percent, plural, usd } from './format.js';
 import { bar, jobLink, quiet } from './parts.js';
 
 const BINS = 24;
@@ -13,7 +13,7 @@ export function stopReasonChart(batch) {
     h(
       'li',
       { key: reason },
-      h('a', { href: `#/batches/${batch.id}?stop_reason=${reason}` }, words(reason)),
+      h('a', { href: `#/batches/${batch.id}?stop_reason=${reason}` }, reason),
       bar([[STATUS_AFTER[reason] ?? 'stopped', jobs / ended]]),
       h('span', {}, count(jobs)),
       quiet(percent(jobs, ended)),
@@ -53,7 +53,7 @@ export function costChart({ costs_usd: costs, dearest_id: dearestId, is_sample: 
       `Median ${quantile(0.5)}, 95th percentile ${quantile(0.95)}, `,
       jobLink(dearestId, `dearest ${usd(dearest)}`),
       '. ',
-      quiet(`From ${isSample ? 'an even sample of ' : ''}${plural(costs.length, 'ended job')}.`),
+      h('small', {}, `From ${isSample ? 'an even sample of ' : ''}${plural(costs.length, 'ended job')}.`),
     ),
   );
 }

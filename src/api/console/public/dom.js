@@ -20,8 +20,8 @@ export function patch(parent, children) {
   let next = parent.firstChild;
   for (const [key, child] of wanted) {
     const node = kept.get(key) ?? create(child);
-    update(node, child);
-    drawn.set(node, { key, props: child.props });
+    if (drawn.get(node)?.child !== child) update(node, child);
+    drawn.set(node, { key, child });
     if (node === next) next = next.nextSibling;
     // Moving an element takes its focus away, so the others move around the one that has it.
     else if (node.contains(document.activeElement)) next = node.nextSibling;
@@ -45,7 +45,7 @@ function update(node, child) {
     return;
   }
   patch(node, child.children);
-  const before = drawn.get(node)?.props ?? {};
+  const before = drawn.get(node)?.child.props ?? {};
   for (const name of Object.keys({ ...before, ...child.props })) {
     const value = child.props[name];
     if (name === 'key' || value === before[name]) continue;

@@ -1,3 +1,6 @@
+/** Indenting deeply nested JSON would make pages of spaces. */
+const MAX_GROWTH = 5;
+
 const whole = new Intl.NumberFormat('en-US');
 const dollars = { style: 'currency', currency: 'USD' };
 const cents = new Intl.NumberFormat('en-US', dollars);
@@ -40,7 +43,8 @@ export function percent(part, total) {
 export function readable(text) {
   try {
     const value = JSON.parse(text);
-    return JSON.stringify(value) === text ? JSON.stringify(value, null, 2) : text;
+    const indented = JSON.stringify(value, null, 2);
+    return JSON.stringify(value) === text && indented.length < text.length * MAX_GROWTH ? indented : text;
   } catch {
     return text;
   }

@@ -8,6 +8,7 @@ import { transcript } from './transcript.js';
 export function jobView(id) {
   let opening = [];
   const steps = [];
+  let drawn;
 
   async function readNewSteps() {
     for (let page = { has_more: true }; page.has_more; ) {
@@ -22,6 +23,8 @@ export function jobView(id) {
   return async () => {
     const job = await get(`v1/jobs/${id}`);
     await readNewSteps();
+    // A transcript can run to megabytes, so it is described again only when it has grown.
+    if (drawn?.length !== steps.length) drawn = { length: steps.length, transcript: transcript(opening, steps) };
     const name = job.custom_id || job.id;
     return {
       title: name,
@@ -34,12 +37,12 @@ export function jobView(id) {
           ],
           name,
           work: job,
-          facts: [job.status === 'stopped' && words(job.stop_reason), job.model, ['submitted ', when(job.created_at)]],
+          facts: [job.status === 'stopped' && job.stop_reason, job.model, ['submitted ', when(job.created_at)]],
           buttons: job.stop_reason === null && cancelButton(id),
         }),
         jobFigures(job),
         job.pending_tool_calls.length > 0 && pendingCalls(job),
-        section('Transcript', {}, transcript(opening, steps)),
+        section('Transcript', {}, drawn.transcript),
       ],
     };
   };
@@ -47,7 +50,7 @@ export function jobView(id) {
 
 function jobFigures(job) {
   const { usage } = job;
-  const limits = Object.entries(job.limits).map(([name, limit]) => `${words(name)} ${count(limit)}`);
+  const limits = Object.entries(job.limits).map(([name, limit]) => `${count(limit)} ${words(name)}`);
   return figures(
     [
       'Spent',

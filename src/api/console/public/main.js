@@ -42,7 +42,7 @@ async function update() {
     if (round !== latestRound) return;
     // The button that stops all spending does not wait for the rest of the page.
     state.pool = pool;
-    drawTop();
+    drawControls();
     const page = await read({ query, viewer: state.viewer, pool });
     if (round !== latestRound) return;
     Object.assign(state, { outage: null, updatedAt: new Date() });
@@ -54,7 +54,7 @@ async function update() {
     if (isBadAddress) draw(problemPage('Not found', error.message));
     if (!(error instanceof ApiError)) reportError(error);
   }
-  drawTop();
+  drawNotices();
   // A server that is slow to answer is asked less often.
   const restMs = Math.min(Math.max(POLL_MS, (performance.now() - startedAt) * 3), POLL_MS * 5);
   if (!document.hidden) timer = setTimeout(update, restMs);
@@ -70,49 +70,40 @@ function draw({ title, content }) {
   view.isNew = false;
 }
 
-function drawTop() {
-  const { viewer, pool, outage, refusal, updatedAt } = state;
-  const isPaused = pool?.status === 'paused';
-  const notice = (key, kind, ...text) => h('p', { key, class: `notice ${kind}` }, text);
-  const dismiss = h('button', { type: 'button', onclick: () => onActed({}) }, 'Dismiss');
-  main.classList.toggle('stale', outage !== null);
+function drawControls() {
+  const { viewer, pool } = state;
   patch(controls, [
     viewer?.key && h('span', { class: 'quiet viewer' }, `Signed in as ${viewer.key}`),
     viewer?.is_admin && h('a', { href: 'admin/queues' }, 'Queues'),
     pool &&
       actionButton(
-        isPaused
+        pool.status === 'paused'
           ? { label: 'Continue the pool', kind: 'solid', path: 'v1/pool/continue', said: 'The pool is running.' }
           : { label: 'Pause all spending', kind: 'danger', path: 'v1/pool/pause' },
       ),
   ]);
+}
+
+function drawNotices() {
+  const { pool, outage, refusal, updatedAt } = state;
+  const notice = (kind, ...text) => h('p', { class: `notice ${kind}` }, text);
+  const asOf = updatedAt && ` This page is as of ${updatedAt.toLocaleTimeString()}.`;
+  const command = h('code', {}, 'stipend worker');
+  const dismiss = h('button', { type: 'button', onclick: () => onActed({}) }, 'Dismiss');
+  const known = outage ? null : pool;
+  main.classList.toggle('stale', outage !== null);
   patch(alerts, [
-    outage &&
-      notice(
-        'outage',
-        'failed',
-        outage,
-        updatedAt && ` This page is as of ${updatedAt.toLocaleTimeString()}.`,
-        ' Trying again.',
-      ),
-    refusal && notice('refusal', 'failed', refusal, dismiss),
-    !outage && isPaused && notice('paused', 'paused', 'The pool is paused. No new call is sent until it is continued.'),
-    !outage &&
-      pool?.workers === 0 &&
-      notice(
-        'workers',
-        'paused',
-        'No worker is running. Jobs wait until you start one with ',
-        h('code', {}, 'stipend worker'),
-        '.',
-      ),
+    outage && notice('failed', outage, asOf, ' Trying again.'),
+    refusal && notice('failed', refusal, dismiss),
+    known?.status === 'paused' && notice('paused', 'The pool is paused. No new call is sent until it is continued.'),
+    known?.workers === 0 && notice('paused', 'No worker is running. Jobs wait until you start ', command, '.'),
   ]);
 }
 
 function onActed(outcome) {
   state.refusal = outcome.error ?? null;
   said.textContent = outcome.said ?? '';
-  drawTop();
+  drawNotices();
   update();
 }
 

@@ -17,7 +17,7 @@ import {
   table,
   when,
 } from './parts.js';
-import { batchRate, measureRate, rateText } from './rates.js';
+import { measureRate, rateFigure, rateText } from './rates.js';
 
 const PAGE = 15;
 
@@ -29,7 +29,7 @@ export function overview() {
       get('v1/batches', { limit: PAGE, after }),
       get('console/single-jobs', { after: cursor(query, 'jobs') }),
     ]);
-    const rated = (batch) => ({ ...batch, rate: batchRate(batch) });
+    const rated = (batch) => ({ ...batch, rate: measureRate(batch.id, batch) });
     const openBatches = open.data.map(rated);
     // Open batches lead the first page however old they are: one of them is where the money is going.
     const others = page.data.filter((batch) => !openBatches.some(({ id }) => id === batch.id)).map(rated);
@@ -44,7 +44,7 @@ export function overview() {
         pool && poolFigures(pool, openBatches),
         !hasBatches && !hasSingles && firstSteps(viewer),
         hasBatches && section('Batches', {}, batchTable(batches, showKey), pager(query, 'batches', nextOf(page))),
-        pool?.keys.length > 0 && section('Keys', {}, keyTable(pool.keys)),
+        pool?.keys.length > 0 && section('Keys', {}, keyTable(pool)),
         hasSingles &&
           section(
             'Single jobs',
@@ -60,23 +60,21 @@ export function overview() {
 }
 
 function poolFigures(pool, openBatches) {
-  const rate = measureRate('pool', pool.spent);
   const [fastest] = openBatches.filter((batch) => batch.rate > 0).sort((a, b) => b.rate - a.rate);
   const { running, ...others } = pool.counts;
-  const backlog = Object.entries(others).flatMap(([name, jobs]) => (jobs > 0 ? `${count(jobs)} ${name}` : []));
+  const backlog = Object.entries(others).flatMap(([name, jobs]) => (jobs > 0 ? `${count(jobs)}\u00a0${name}` : []));
   return figures(
     [
       pool.budget?.per === 'day' ? 'Spent today (UTC)' : 'Spent this month',
       amount(pool.spent),
       ofBudget(pool),
-      pool.held.usd > 0 && `, ${usd(pool.held.usd)} held`,
+      pool.held.usd > 0 && `, ${usd(pool.held.usd)}\u00a0held`,
       budgetBar(pool),
     ],
-    [
-      'Spending now',
-      rate === null ? '–' : [usd(rate), quiet('/min')],
-      fastest ? ['Fastest: ', batchLink(fastest), fastest.key && `, key ${fastest.key}`] : 'over the last 30 seconds',
-    ],
+    rateFigure(
+      measureRate('pool', pool),
+      fastest && ['Fastest: ', batchLink(fastest), fastest.key && `, key ${fastest.key}`],
+    ),
     ['Jobs running', count(running), backlog.join(', ') || 'none queued'],
     [
       'Pool',
@@ -102,14 +100,14 @@ function batchTable(batches, showKey) {
   );
 }
 
-function keyTable(keys) {
+function keyTable(pool) {
   return table(
     [
-      ['Key', 'name', (key) => key.name],
+      ['Key', 'name narrow', (key) => key.name],
       ['Spent', 'gauge', (key) => (key.budget ? spendCell(key) : [amount(key.spent), ' ', quiet('this month')])],
-      ['Rate', 'number rate', (key) => rateText(measureRate(`key:${key.name}`, key.spent))],
+      ['Rate', 'number rate', (key) => rateText(measureRate(`key:${key.name}`, { ...key, status: pool.status }))],
     ],
-    keys,
+    pool.keys,
   );
 }
 

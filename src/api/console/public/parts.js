@@ -1,5 +1,5 @@
 import { h } from './dom.js';
-import { amount, budgetText, count, time, words } from './format.js';
+import { amount, budgetText, count, time } from './format.js';
 
 export const quiet = (...children) => h('span', { class: 'quiet' }, children);
 export const status = (name) => h('span', { class: `status ${name}` }, name);
@@ -105,7 +105,7 @@ export function table(columns, items) {
 export function jobTable(jobs, { showKey = false, showTime = false } = {}) {
   const outputOf = ({ output, detail }) =>
     output === null ? (detail ?? '') : typeof output === 'string' ? output : JSON.stringify(output);
-  const reason = (job) => job.status === 'stopped' && [' ', quiet(words(job.stop_reason))];
+  const reason = (job) => job.status === 'stopped' && [' ', quiet(job.stop_reason)];
   return table(
     [
       ['Job', 'name', (job) => [jobLink(job.id, job.custom_id || job.id), h('small', {}, outputOf(job).slice(0, 200))]],

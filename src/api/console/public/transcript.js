@@ -1,5 +1,5 @@
 import { h } from './dom.js';
-import { count, plural, readable, usd, words } from './format.js';
+import { count, plural, readable, usd } from './format.js';
 import { jobLink, quiet } from './parts.js';
 
 const FOLD_AT_CHARACTERS = 2000;
@@ -61,7 +61,7 @@ function stepEntry(step, key, outcomes) {
     case 'job.paused':
       return note('Paused', step.detail);
     case 'job.finished':
-      return note('Ended', step.detail ?? words(step.stop_reason));
+      return note('Ended', step.detail ?? step.stop_reason);
     default:
       return null;
   }
