@@ -173,7 +173,7 @@ test('the spread of a large batch comes from an even sample, and says so', async
   const { id } = (await pool.post('/v1/batches?wait=50', { jobs: rows(1250) })).body;
   await see(
     await open(`/batches/${id}`),
-    'Median $0.0015, 95th percentile $0.002, dearest $0.002. From an even sample of 1,000 ended jobs.',
+    'Median $0.0015, 95th percentile $0.002, dearest sampled $0.002. From an even sample of 1,000 ended jobs.',
   );
 });
 

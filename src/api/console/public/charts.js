@@ -51,7 +51,7 @@ export function costChart({ costs_usd: costs, dearest_id: dearestId, is_sample: 
       'figcaption',
       {},
       `Median ${quantile(0.5)}, 95th percentile ${quantile(0.95)}, `,
-      jobLink(dearestId, `dearest ${usd(dearest)}`),
+      jobLink(dearestId, `dearest${isSample ? ' sampled' : ''} ${usd(dearest)}`),
       '. ',
       h('small', {}, `From ${isSample ? 'an even sample of ' : ''}${plural(costs.length, 'ended job')}.`),
     ),
