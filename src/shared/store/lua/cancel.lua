@@ -7,7 +7,7 @@ local work = load(args.id)
 if not work then return { 'done' } end
 if work.wake then
   if work.reopened_by == args.reopened_by then cancel(work, args.detail) end
-elseif open_rows(work) > 0 and not work.cancelled then
+elseif open_rows(work) > 0 and not work.cancel_detail then
   flag_cancelled(work, args.detail, 'request')
   review(work)
 end

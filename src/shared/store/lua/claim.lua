@@ -6,8 +6,8 @@
 local job = load(args.job)
 if not job or job.wake ~= args.wake then return { 'stale' } end
 local batch = job.batch and load(job.batch)
-if batch and batch.cancelled then
-  cancel(job, batch.cancelled)
+if batch and batch.cancel_detail then
+  cancel(job, batch.cancel_detail)
   return { 'stale' }
 end
 

@@ -8,7 +8,7 @@ local function reopen(job, change, spec)
   if job and job.reopened_by == args.request then return 'reopened' end
   if not job or job.wake ~= change.wake or not ENDED[job.status] then return 'changed' end
   local batch = job.batch and load(job.batch)
-  if batch and (batch.cancelled or batch.removed) then return 'changed' end
+  if batch and (batch.cancel_detail or batch.removed) then return 'changed' end
   if change.budget and is_below_commitments(job, change.budget) then return 'budget_too_low' end
 
   if change.budget then set_budget(job, change.budget) end

@@ -4,7 +4,7 @@
 
 if is_too_late() then return { 'too_late' } end
 local scope = args.id == 'pool' and periodic('pool') or load(args.id)
-if not scope or scope.cancelled or scope.removed then return { 'changed' } end
+if not scope or scope.cancel_detail or scope.removed then return { 'changed' } end
 if args.budget then
   if is_below_commitments(scope, args.budget) then return { 'budget_too_low' } end
   set_budget(scope, args.budget)

@@ -39,7 +39,7 @@ end
 
 -- Only a flag: holds check it at once, and the rows are ended a few hundred at a time.
 local function flag_cancelled(batch, detail, cause)
-  batch.cancelled, batch.cancel_cause = detail, cause
+  batch.cancel_detail, batch.cancel_cause = detail, cause
   redis.call('SADD', prefix .. 'cancelling', batch.id)
   redis.call('PUBLISH', prefix .. 'abort', batch.id)
 end
@@ -47,12 +47,12 @@ end
 local function update_batch_status(batch)
   local status, detail, cause = 'finished', nil, nil
   local open = open_rows(batch) > 0
-  if open and not batch.cancelled then
+  if open and not batch.cancel_detail then
     detail, cause = obstacle(batch)
     status = detail and 'paused' or 'running'
     if batch.never_pause and (cause == 'budget' or cause == 'fault') then flag_cancelled(batch, detail, cause) end
   end
-  if batch.cancelled then status, detail = 'cancelled', batch.cancelled end
+  if batch.cancel_detail then status, detail = 'cancelled', batch.cancel_detail end
   batch.detail = detail
   if status == batch.status and open == not batch.finished_at then return end
 

@@ -34,8 +34,8 @@ local function step(act)
   if args.seq < job.seq or not job.attempt then return { 'fenced' } end
 
   local batch = job.batch and load(job.batch)
-  if batch and batch.cancelled then
-    cancel(job, batch.cancelled)
+  if batch and batch.cancel_detail then
+    cancel(job, batch.cancel_detail)
     return { 'fenced' }
   end
   -- `unpack` has a limit, and a reply may ask for any number of tools.
