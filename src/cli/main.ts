@@ -35,6 +35,7 @@ for (const [role, summary] of Object.entries(ROLES)) {
 }
 
 addClientCommands(program);
+program.commandsGroup('Client commands:').helpCommand(true);
 
 try {
   await program.parseAsync();

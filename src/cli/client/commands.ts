@@ -24,7 +24,7 @@ export function addClientCommands(program: Command): void {
       .description(description)
       .option('--json', 'print JSON, for scripts')
       .addHelpText('after', `\nExamples:\n${shown}\n\n${SERVER_HELP}`)
-      .configureOutput({ outputError: (text, write) => write(inert(text)) })
+      .configureOutput({ outputError: (text, write) => write(`${inert(text.trim().replaceAll('\n', ' '))}\n`) })
       .exitOverride(({ exitCode }) => process.exit(exitCode && EXIT.refused))
       .action((argument: Argument, flags: Flags) => perform(() => action(new Api(process.env), argument, flags)));
   }
@@ -108,7 +108,7 @@ function addSpendingFlags(command: Command): void {
 function addJobFlags(command: Command): void {
   command
     .optionsGroup('Job options, which override the rows:')
-    .option('--agent <name>', 'a configured agent; "demo" needs no key')
+    .option('--agent <name>', "a configured agent, such as demo; a row's own model stays unless --model is given")
     .option('--model <provider:model>', 'such as openai:gpt-5-mini or demo:agent')
     .option('--instructions <text>', 'the system message')
     .option('--tools <names>', 'configured tools, with commas between', parseNames)

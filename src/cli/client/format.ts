@@ -1,4 +1,5 @@
 import type { Budget } from '../../shared/domain/job-request.js';
+import type { Limits } from '../../shared/domain/limits.js';
 
 export function count(number: number): string {
   return number.toLocaleString('en-US');
@@ -27,8 +28,13 @@ export function spendText(work: { spent: { usd: number | null; tokens: number };
 /** "3 queued, 1 running", without the zeros. */
 export function tally(counts: Record<string, number | undefined>): string {
   return Object.entries(counts)
-    .flatMap(([name, number]) => (number ? `${count(number)} ${name.replace('_', ' ')}` : []))
+    .flatMap(([name, number]) => (number ? `${count(number)} ${name}` : []))
     .join(', ');
+}
+
+export function limitsText(limits: Limits): string {
+  const each = Object.entries(limits).map(([key, number]) => plural(number, key.replace('_', ' ').slice(0, -1)));
+  return each.join(', ') || 'none';
 }
 
 export function duration(seconds: number): string {

@@ -4,6 +4,7 @@ import type { StopReason } from '../../shared/domain/status.js';
 import type { Api } from './api.js';
 import { suggestedBudget, wantsBudget } from './budget-guard.js';
 import { plural } from './format.js';
+import { endedRows } from './progress.js';
 
 /** One job for each stop reason that needs explaining. */
 export type Examples = Partial<Record<StopReason, Job>>;
@@ -21,7 +22,7 @@ export function nextSteps(api: Api, batch: Batch, examples: Examples, out: strin
 }
 
 function stepsFor(batch: Batch, examples: Examples, outFlag: string[]): Step[] {
-  const { id, status, counts, budget, detail } = batch;
+  const { id, status, budget, detail } = batch;
   const watch: Step = ['Follow it and get its results', 'status', id, '--watch', ...outFlag];
   if (status === 'cancelled') return [];
   if (status === 'running') return [watch];
@@ -30,7 +31,9 @@ function stepsFor(batch: Batch, examples: Examples, outFlag: string[]): Step[] {
 
   const isShort = budget?.usd && ((batch.forecast_usd ?? 0) > budget.usd || /batch's budget/i.test(detail ?? ''));
   const budgetFlag = isShort || !budget ? budgetFlagFor(batch) : [];
-  return [[`Run the other ${plural(counts.paused, 'row')}`, 'continue', id, ...budgetFlag, ...outFlag]];
+  const terms = budgetFlag.length > 0 ? `, under a ${budget ? 'higher ' : ''}budget` : '';
+  const rows = plural(batch.total - endedRows(batch), 'row');
+  return [[`Run the other ${rows}${terms}`, 'continue', id, ...budgetFlag, ...outFlag]];
 }
 
 function repairs(batch: Batch, examples: Examples): Step[] {

@@ -4,7 +4,7 @@ import type { PeriodSpend, Pool } from '../../shared/domain/pool.js';
 import type { StopReason } from '../../shared/domain/status.js';
 import type { Api } from './api.js';
 import type { Flags } from './flags.js';
-import { budgetText, count, dollars, excerpt, field, plural, spendText, tally } from './format.js';
+import { budgetText, count, dollars, excerpt, field, limitsText, plural, spendText, tally } from './format.js';
 import { type Examples, nextSteps } from './next-steps.js';
 import { endedRows } from './progress.js';
 
@@ -15,9 +15,9 @@ export function planReport(file: string, plan: DryRun, { budget, first }: Flags)
   return [
     `${file}: ${plural(plan.total, 'row')}${first && first < plan.total ? `, the first ${count(first)} now` : ''}`,
     ...field('Model', model === 'demo:agent' ? `${model} (simulated: its price is made up)` : model),
-    ...field('Limits', tally(limits) || 'none'),
+    ...field('Limits', limitsText(limits)),
     ...field('Budget', budgets.filter(Boolean).join(', ') || 'none'),
-    ...field('Worst case', worst === null ? 'unknown' : `${dollars(worst)}, if every row used all that it may`),
+    ...field('Worst case', worst === null ? 'no known bound' : `${dollars(worst)} for all rows`),
   ];
 }
 
@@ -34,7 +34,8 @@ export async function batchReport(api: Api, batch: Batch, files: { saved?: strin
   });
   const hasForecast = !batch.finished_at && batch.forecast_usd !== null;
   return [
-    `${batch.id} is ${batch.status}.${batch.detail ? ` ${batch.detail}` : ''}`,
+    `${batch.id} is ${batch.status}.`,
+    ...(batch.detail ? [batch.detail] : []),
     ...field('Ended', `${count(endedRows(batch))} of ${plural(batch.total, 'row')}`),
     ...reasons,
     ...field('Open', tally({ queued, running, waiting, paused })),
@@ -51,7 +52,7 @@ export function jobReport(job: Job): string[] {
   return [
     `${job.id} is ${job.status}${job.stop_reason ? ` (${job.stop_reason})` : ''}.${why ? ` ${why}` : ''}`,
     ...field('Model', job.model),
-    ...field('Limits', tally(job.limits)),
+    ...field('Limits', limitsText(job.limits)),
     ...field('Used', `${plural(job.usage.turns, 'turn')}, ${plural(job.usage.total_tokens, 'token')}`),
     ...field('Spent', spendText(job)),
     ...field('Waits for', job.pending_tool_calls.map((call) => call.function.name).join(', ')),

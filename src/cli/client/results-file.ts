@@ -32,6 +32,7 @@ export function checkOut(out: string | undefined, input: string): void {
   const refuse = (reason: string): Failure =>
     refused(`Cannot write results to ${out ?? 'this folder'} (${reason}): name another file with --out.`);
   if (out === '' || out === '-' || out?.endsWith('/')) throw refuse('it is no file name');
+  if (/\.(xlsx?|ods)$/i.test(out ?? '')) throw refuse('results are .csv or .jsonl, not a workbook');
   let existing: Stats | undefined;
   try {
     existing = out ? statSync(out, { throwIfNoEntry: false }) : undefined;

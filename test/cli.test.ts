@@ -1,0 +1,248 @@
+import { execFile } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createServer, request } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { join, resolve } from 'node:path';
+import { parse } from 'csv-parse/sync';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { MODEL, type Pool, startPool, takesTurns } from './support/pool.js';
+import { freePort, tempFolder } from './support/processes.js';
+import { cleanEnv, STIPEND_COMMAND, spawnStipend } from './support/stipend.js';
+import { until } from './support/until.js';
+
+const KEY = 'a-key-for-the-cli-tests';
+const TEMPLATE = ['--template', 'Look up {{name}}.'];
+
+let pool: Pool;
+beforeAll(async () => {
+  pool = await startPool({ env: { STIPEND_API_KEY: KEY }, standIn: { reply: takesTurns(1) } });
+});
+afterAll(() => pool.stop());
+
+/** A user's folder with a spreadsheet in it. Each of its rows costs $0.002 a turn. */
+function desk(rows: number, env: Record<string, string | undefined> = {}) {
+  const cwd = tempFolder();
+  const names = Array.from({ length: rows }, (_, i) => `Café ${i + 1}`);
+  writeFileSync(join(cwd, 'my firms.csv'), `name\n${names.join('\n')}\n`);
+  const start = (...args: string[]) =>
+    spawnStipend(args, { cwd, env: { STIPEND_URL: pool.url, STIPEND_API_KEY: KEY, ...env } });
+  async function stipend(...args: string[]) {
+    const started = start(...args);
+    return { code: await started.exited, stdout: started.stdout(), stderr: started.stderr() };
+  }
+  return {
+    cwd,
+    start,
+    stipend,
+    run: (...args: string[]) => stipend('run', 'my firms.csv', ...TEMPLATE, ...args),
+    sheet: (name: string) => parse<Record<string, string>>(readFileSync(join(cwd, name)), { bom: true, columns: true }),
+    /** Gives the last command that was printed to a shell, which knows nothing of the server but its key. */
+    paste(printed: string) {
+      const command = printed.match(/^ {2}STIPEND_URL=.*$/gm)?.at(-1) ?? 'false';
+      return new Promise<{ code: unknown; stderr: string }>((done) =>
+        execFile('sh', ['-c', command], { cwd, env: { ...cleanEnv(), STIPEND_API_KEY: KEY } }, (error, _, stderr) =>
+          done({ code: error?.code ?? 0, stderr }),
+        ),
+      );
+    },
+  };
+}
+
+describe('a batch', () => {
+  test('is tried, run under a budget and retried by pasting the commands that are printed', async () => {
+    const broken = { status: 400, error: { message: 'Bad \x1b[2Jrow\nhere.' } };
+    pool.standIn.reply = (call) => (call.prompt === 'Look up Café 77.' ? broken : takesTurns(1)(call));
+    const { run, stipend, paste, sheet, cwd } = desk(130);
+
+    const trial = await run('--first', '20', '--out', "it's done.csv");
+    const id = trial.stdout.trim();
+    expect(trial.code).toBe(3);
+    expect(trial.stderr).toMatch(new RegExp(`Model +${MODEL}\n +Limits +50 turns\n +Budget +none`));
+    expect(trial.stderr).toMatch(/Forecast +\$0\.26 for all 130 rows/);
+
+    const unbounded = await stipend('continue', id);
+    expect(unbounded).toMatchObject({ code: 2, stderr: expect.stringContaining('110 priced rows with no budget') });
+    expect((await pool.get(`/v1/batches/${id}`)).body.counts).toMatchObject({ completed: 20, paused: 110 });
+
+    const rest = await paste(trial.stderr);
+    expect(rest.code).toBe(3);
+    expect(rest.stderr).toMatch(/129 +end_turn.*\n +1 +error .*Bad.*row here/);
+    expect(rest.stderr).not.toContain('\x1b');
+
+    pool.standIn.reply = takesTurns(1);
+    const callsBefore = pool.standIn.callCount;
+    expect((await paste(rest.stderr)).code).toBe(0);
+    expect(pool.standIn.callCount - callsBefore).toBe(1);
+    expect(sheet("it's done.csv").map((row) => row.output)).toEqual(
+      Array.from({ length: 130 }, (_, i) => `Answer to Look up Café ${i + 1}.`),
+    );
+    expect(readdirSync(cwd).sort()).toEqual(["it's done.csv", 'my firms.csv']);
+    expect((await stipend('results', id, '--out', 'my firms.csv')).stderr).toContain('it is the input');
+  });
+
+  test('that runs out of turns or money is given more', async () => {
+    pool.standIn.reply = takesTurns(2);
+    const { run, paste } = desk(10);
+    const stopped = await run('--agent', 'demo', '--model', MODEL, '--max-turns', '1');
+    expect(stopped.stderr).toMatch(/10 +limit_turns/);
+    expect((await paste(stopped.stderr)).code).toBe(0);
+
+    pool.standIn.reply = takesTurns(1);
+    const paused = await run('--budget', '0.018');
+    expect(paused).toMatchObject({ code: 3, stderr: expect.stringContaining("The batch's budget") });
+    expect((await paste(paused.stderr)).code).toBe(0);
+  });
+
+  test('of over 100 priced rows needs a budget, or the word that there is none', async () => {
+    pool.standIn.reply = takesTurns(1);
+    const { run } = desk(101);
+    const callsBefore = pool.standIn.callCount;
+    expect((await run()).code).toBe(2);
+    expect(JSON.parse((await run('--dry-run', '--json')).stdout)).toMatchObject({ total: 101, priced_rows: 101 });
+    expect(pool.standIn.callCount).toBe(callsBefore);
+    expect(JSON.parse((await run('--no-budget', '--json')).stdout)).toMatchObject({
+      budget: null,
+      counts: { completed: 101 },
+    });
+  });
+
+  test('goes on after Ctrl-C, and the printed command attaches again', async () => {
+    let release = () => {};
+    const released = new Promise<void>((done) => {
+      release = done;
+    });
+    pool.standIn.reply = (call) => released.then(() => takesTurns(1)(call));
+    const { start, paste, cwd } = desk(3);
+    const running = start('run', 'my firms.csv', ...TEMPLATE, '--out', 'out.jsonl');
+    await running.waitForOutput(/0\/3/);
+    expect(await running.stop('SIGINT')).toBe(1);
+    expect(existsSync(join(cwd, 'out.jsonl'))).toBe(false);
+    release();
+    expect((await paste(running.stderr())).code).toBe(0);
+    const lines = readFileSync(join(cwd, 'out.jsonl'), 'utf8').trim().split('\n');
+    expect(lines.map((line) => JSON.parse(line).input.name)).toEqual(['Café 1', 'Café 2', 'Café 3']);
+  });
+
+  test('is submitted once and saved whole when the replies to both are cut', async () => {
+    pool.standIn.reply = takesTurns(1);
+    const toCut = [/^\/v1\/batches$/, /results/];
+    const proxy = createServer((incoming, outgoing) => {
+      const { method, headers, url = '' } = incoming;
+      const forwarded = request(pool.url + url, { method, headers }, (reply) => {
+        outgoing.writeHead(reply.statusCode as number, reply.headers);
+        if (!toCut[0]?.test(url)) return void reply.pipe(outgoing);
+        toCut.shift();
+        reply.once('data', (chunk) => outgoing.write(chunk.subarray(0, 9), () => outgoing.destroy()));
+      });
+      incoming.pipe(forwarded);
+    }).listen(0, '127.0.0.1');
+    onTestFinished(() => void proxy.close());
+    await until(() => proxy.listening);
+    const { run, sheet } = desk(4, { STIPEND_URL: `http://127.0.0.1:${(proxy.address() as AddressInfo).port}` });
+    const callsBefore = pool.standIn.callCount;
+    expect((await run('--out', 'out.csv')).code).toBe(0);
+    expect(toCut).toEqual([]);
+    expect(pool.standIn.callCount - callsBefore).toBe(4);
+    expect(sheet('out.csv')).toHaveLength(4);
+  });
+
+  test('says that there is no worker, and rides out a restart of the API', async () => {
+    const idle = await startPool({ workers: 0, standIn: { reply: takesTurns(1) } });
+    onTestFinished(idle.stop);
+    const running = desk(2, { STIPEND_URL: idle.url }).start('run', 'my firms.csv', ...TEMPLATE);
+    await running.waitForOutput(/No worker is running/);
+    await idle.api.stop('SIGKILL');
+    await running.waitForOutput(/The server is away/);
+    await idle.add('up', { PORT: String(idle.api.port) });
+    expect(await running.exited).toBe(0);
+  });
+
+  test('is held by a paused pool, listed and cancelled', async () => {
+    const { run, stipend } = desk(2);
+    expect((await stipend('pause')).stdout).toContain('The pool is paused.');
+    const held = await run();
+    const id = held.stdout.trim();
+    expect(held).toMatchObject({ code: 3, stderr: expect.stringMatching(/ continue\n/) });
+    expect((await stipend('status')).stdout).toMatch(new RegExp(`${id} +paused +0/2`));
+    expect(JSON.parse((await stipend('cancel', id, '--json')).stdout).status).toBe('cancelled');
+    expect(JSON.parse((await stipend('continue', '--json')).stdout).status).toBe('running');
+  });
+});
+
+test('a job is continued, and its text cannot drive the terminal', async () => {
+  const text = 'one\x1b]0;title\x07\rtwo\u009b2J';
+  pool.standIn.reply = () => ({ text });
+  const { id } = (await pool.post('/v1/jobs?wait=30', { prompt: 'Hello' })).body;
+  const { stipend } = desk(0);
+  const continued = await stipend('continue', id, '--prompt', 'Again');
+  expect(continued.code).toBe(0);
+  expect(continued.stdout).toContain(String.raw`one\u001b]0;title\u0007\u000dtwo\u009b2J`);
+  expect(JSON.parse((await stipend('status', id, '--json')).stdout)).toMatchObject({
+    output: text,
+    usage: { turns: 2 },
+  });
+});
+
+test('the examples run on the simulated model', async () => {
+  const { stipend, sheet } = desk(0);
+  const flags = ['--agent', 'demo', ...TEMPLATE, '--schema', resolve('examples/company.schema.json')];
+  const [companies, jobs] = await Promise.all([
+    stipend('run', resolve('examples/companies.csv'), ...flags, '--json'),
+    stipend('run', resolve('examples/jobs.jsonl'), '--json'),
+  ]);
+  expect([companies.code, jobs.code]).toEqual([0, 0]);
+  expect(JSON.parse(jobs.stdout).results_file).toMatch(/^jobs\.results-\w{6}\.jsonl$/);
+  const rows = sheet(JSON.parse(companies.stdout).results_file);
+  expect(rows).toHaveLength(60);
+  expect(rows[0]).toMatchObject({ custom_id: 'c01', city: 'Zürich', founded: expect.stringMatching(/^\d{4}$/) });
+});
+
+test('printed commands say "stipend" where that is this program', async () => {
+  const bin = tempFolder();
+  symlinkSync(STIPEND_COMMAND, join(bin, 'stipend'));
+  const { stderr } = await desk(1, { PATH: `${bin}:${process.env.PATH}` }).run('--model', 'demo:agent', '--detach');
+  expect(stderr).toContain(`STIPEND_URL=${pool.url} stipend status batch_`);
+});
+
+describe('a mistake', () => {
+  const run = ['run', 'my firms.csv', ...TEMPLATE];
+  test.each([
+    [['run', 'absent.csv'], 2, 'Cannot read absent.csv (no such file or directory).'],
+    [['run', '.'], 2, 'is a folder'],
+    [['run', 'my firms.csv'], 2, 'Line 1: There is no prompt and no template'],
+    [[...run, '--budget', '1,50'], 2, 'Give dollars above 0'],
+    [[...run, '--first', '0'], 2, 'Give a whole number'],
+    [[...run, '--schema', 'my firms.csv'], 2, 'Give a JSON file'],
+    [[...run, '--out', './my firms.csv'], 2, 'it is the input'],
+    [[...run, '--out', 'absent/out.csv'], 2, 'no such file or directory'],
+    [[...run, '--out', '.'], 2, 'not an ordinary file'],
+    [['continue', '--budget', '5'], 2, '--budget does not apply to the whole pool'],
+    [['pause', ''], 2, 'An id starts with'],
+    [['status', 'batch_absent'], 1, 'There is no batch'],
+  ])('%j gets one line and exit code %i', async (args, code, message) => {
+    const newestBatch = async () => (await pool.get('/v1/batches?limit=1')).body.data[0]?.id;
+    const before = await newestBatch();
+    const result = await desk(1).stipend(...args);
+    expect(result).toEqual({ code, stdout: '', stderr: expect.stringContaining(message) });
+    expect(result.stderr.trim().split('\n')).toHaveLength(1);
+    expect(await newestBatch()).toBe(before);
+  });
+
+  test('in the address or the key is named, also in .env', async () => {
+    const away = await desk(1, { STIPEND_URL: `http://127.0.0.1:${await freePort()}` }).run();
+    expect(away).toMatchObject({ code: 1, stderr: expect.stringMatching(/^Stipend is not answering at .*\n$/) });
+    const { cwd, run } = desk(1, { STIPEND_API_KEY: undefined });
+    expect((await run()).stderr).toContain('needs a key');
+    writeFileSync(join(cwd, '.env'), 'STIPEND_API_KEY=not-the-right-key\n');
+    expect(await run()).toMatchObject({ code: 1, stderr: `${pool.url} does not accept the key in STIPEND_API_KEY.\n` });
+  });
+
+  test('in several rows is shown with each line', async () => {
+    const { cwd, stipend } = desk(0);
+    writeFileSync(join(cwd, 'rows.jsonl'), '{"prompt":"a"}\n{"prompt":"b","max_turns":0}\n7\n7\n');
+    expect(await stipend('run', 'rows.jsonl')).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/Line 2: .*max_turns.*\n {2}Lines 3, 4: A row must be a JSON object/),
+    });
+  });
+});
