@@ -159,6 +159,7 @@ describe('a batch', () => {
 
   test('is held by a paused pool, listed and cancelled', async () => {
     const { run, stipend } = desk(2);
+    onTestFinished(async () => void (await pool.post('/v1/pool/continue')));
     expect((await stipend('pause')).stdout).toContain('The pool is paused.');
     const held = await run();
     const id = held.stdout.trim();
