@@ -11,6 +11,7 @@ import { batchRoutes } from './routes/batches.js';
 import { jobRoutes } from './routes/jobs.js';
 import { poolRoutes } from './routes/pool.js';
 import type { Services } from './services.js';
+import { metricsRoute } from './watching/metrics.js';
 
 const ROUTES: Route[] = [
   ...jobRoutes,
@@ -18,6 +19,7 @@ const ROUTES: Route[] = [
   ...poolRoutes,
   ...openAiRoutes,
   ...consoleRoutes,
+  metricsRoute,
   route({
     method: 'get',
     path: '/openapi.json',

@@ -1,0 +1,123 @@
+import { Counter, Gauge, type LabelValues, Registry } from 'prom-client';
+import type { Config } from '../../shared/config/config.js';
+import { toUsd } from '../../shared/domain/money.js';
+import type { Pool } from '../../shared/domain/pool.js';
+import { BATCH_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
+import { Prices } from '../../shared/ledger/prices.js';
+import { keys } from '../../shared/store/keys.js';
+import { readPool } from '../../shared/store/pool.js';
+import type { ModelRecord, TallyRecord } from '../../shared/store/records.js';
+import type { Store } from '../../shared/store/store.js';
+import { route } from '../http/route.js';
+
+type Sample = [labels: LabelValues<string>, value: number];
+
+interface Series {
+  name: string;
+  help: string;
+  samples: Sample[];
+}
+
+export const metricsRoute = route({
+  method: 'get',
+  path: '/metrics',
+  summary: 'The totals of the whole pool, for Prometheus.',
+  access: 'metrics',
+  returns: ['text/plain'],
+  async handle({ services: { store, config, workerRegistry }, response }) {
+    const [models, pool, tally = {}] = await Promise.all([
+      readModels(store, config),
+      readPool(store, config),
+      store.record<TallyRecord>('tally'),
+    ]);
+    // A registry for each scrape: the totals live in Redis, and this process counts nothing.
+    const registry = workerRegistry ? Registry.merge([workerRegistry]) : new Registry();
+    for (const series of [...modelCounters(models), ...poolGauges(pool, tally)]) register(series, registry);
+    response.type(registry.contentType).send(await registry.metrics());
+  },
+});
+
+/** Models that the configuration names are there before their first job, since rate() misses a series' first value. */
+async function readModels(store: Store, config: Config): Promise<ModelRecord[]> {
+  const prices = new Prices(config);
+  const named = [config.defaults, ...config.agents.values()].flatMap(({ model }) => model ?? []);
+  const labels = [...config.models.keys(), ...named.map((model) => prices.of(model).label), 'other'];
+  const used = await store.redis.smembers(keys.models);
+  const ids = [...new Set([...labels.map((label) => `model:${label}`), ...used])].sort();
+  const records = await store.records<ModelRecord>(ids);
+  return ids.map((id, i) => ({ ...records[i], id }));
+}
+
+function modelCounters(models: ModelRecord[]): Series[] {
+  const count = (field: Exclude<keyof ModelRecord, 'id'>, labels = {}): Sample[] =>
+    models.map((record) => [{ model: record.id.slice('model:'.length), ...labels }, record[field] ?? 0]);
+  const dollars = (samples: Sample[]): Sample[] => samples.map(([labels, nanos]) => [labels, toUsd(nanos)]);
+  return [
+    {
+      name: 'jobs_finished_total',
+      help: 'Invocations that have ended. A job that is continued or retried counts again.',
+      samples: STOP_REASONS.flatMap((stop_reason) => count(`ended_${stop_reason}`, { stop_reason })),
+    },
+    { name: 'turns_total', help: 'Model replies that became turns.', samples: count('turns') },
+    {
+      name: 'tokens_total',
+      help: 'Tokens that providers reported.',
+      samples: (['input', 'output'] as const).flatMap((type) => count(type, { type })),
+    },
+    {
+      name: 'cost_usd_total',
+      help: 'Dollars for reported usage and the fees of tools. A model with no known price adds nothing.',
+      samples: dollars(count('cost')),
+    },
+    {
+      name: 'unconfirmed_usd_total',
+      help: 'Dollars charged for calls that may have been billed but brought no usage.',
+      samples: dollars(count('unconfirmed_usd')),
+    },
+    {
+      name: 'corrected_usd_total',
+      help: 'Unconfirmed dollars that a late reply took back. Spent is cost plus unconfirmed, less this.',
+      samples: dollars(count('corrected_usd')),
+    },
+    { name: 'hold_overruns_total', help: 'Calls that were billed more than their hold.', samples: count('overruns') },
+  ];
+}
+
+function poolGauges(pool: Pool, tally: TallyRecord): Series[] {
+  const isPaused = pool.status === 'paused';
+  const { batches_running = 0, batches_paused = 0 } = tally;
+  // The pool's pause is one flag, and is not written to each batch.
+  const batches = isPaused ? { ...tally, batches_running: 0, batches_paused: batches_paused + batches_running } : tally;
+  const scopes = [{ ...pool, scope: 'pool', name: 'pool' }, ...pool.keys.map((key) => ({ ...key, scope: 'key' }))];
+  return [
+    {
+      name: 'queue_jobs',
+      help: 'Open jobs, with the rows of batches that are not yet in BullMQ.',
+      samples: Object.entries(pool.counts).map(([state, count]) => [{ state }, count]),
+    },
+    {
+      name: 'batches',
+      help: 'Batches that are stored.',
+      samples: BATCH_STATUSES.map((status) => [{ status }, batches[`batches_${status}`] ?? 0]),
+    },
+    {
+      name: 'budget_usd',
+      help: 'The budget for a period, in dollars, of the pool and of each key that has one.',
+      samples: scopes.flatMap(({ scope, name, budget }): Sample[] => (budget ? [[{ scope, name }, budget.usd]] : [])),
+    },
+    {
+      name: 'budget_spent_usd',
+      help: "Dollars spent in the budget's current period; without a budget, in this month.",
+      samples: scopes.map(({ scope, name, spent }) => [{ scope, name }, spent.usd ?? 0]),
+    },
+    { name: 'pool_paused', help: '1 while the whole pool is paused.', samples: [[{}, Number(isPaused)]] },
+    { name: 'workers', help: 'Workers that have reported to Redis lately.', samples: [[{}, pool.workers]] },
+  ];
+}
+
+function register({ name, help, samples }: Series, registry: Registry): void {
+  if (!samples[0]) return;
+  const options = { name: `stipend_${name}`, help, labelNames: Object.keys(samples[0][0]), registers: [registry] };
+  const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+  for (const [labels, value] of samples) metric.inc(labels, value);
+}
