@@ -27,6 +27,8 @@ interface Invocation {
   wrappingUp: boolean;
   /** The lowered cap that cut the last try at this turn. */
   cutAt: number | undefined;
+  /** The model's slips at this turn. */
+  slips: number;
   lastTurn: string | undefined;
 }
 
@@ -39,6 +41,7 @@ function newInvocation(): Invocation {
     repairs: 0,
     wrappingUp: false,
     cutAt: undefined,
+    slips: 0,
     lastTurn: undefined,
   };
 }
@@ -88,6 +91,9 @@ export class Conversation {
         this.countCall(entry);
         this.invocation.cutAt = entry.cap;
         break;
+      case 'model.slip':
+        this.invocation.slips++;
+        break;
       case 'prompt':
         this.messages.push({ role: 'user', content: entry.content });
         this.invocation.answer = undefined;
@@ -132,6 +138,7 @@ export class Conversation {
     invocation.used.turns++;
     invocation.lastReply = reply;
     invocation.cutAt = undefined;
+    invocation.slips = 0;
     if (calls.length === 0) {
       invocation.answer = reply;
       invocation.lastTurn = undefined;

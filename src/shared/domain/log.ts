@@ -35,6 +35,8 @@ export type Step =
   | ReplyEntry
   /** A reply that a lowered cap cut short: paid for, but no turn. */
   | ({ type: 'model.cut'; cap: number } & PaidCall)
+  /** The provider could not parse what its model wrote, so the turn is asked again. */
+  | { type: 'model.slip' }
   /** Something that Stipend itself says to the model. */
   | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string }
   /** `started` is stored before a tool that is not idempotent runs, and `unsent` takes it back. */

@@ -1,13 +1,14 @@
-import type { ReplyEntry } from '../../shared/domain/log.js';
-import type { AssistantMessage } from '../../shared/domain/messages.js';
+import type { JobError } from '../../shared/domain/job.js';
 import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
 import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/ledger/input-bound.js';
 import { serviceTier } from '../../shared/ledger/worst-case.js';
+import { describeReply } from './describe-reply.js';
 import { rateOf, refusedHold } from './holds.js';
 import type { Hold, HoldRequest, HoldResult } from './journal-port.js';
 import type { ModelFailure, ModelReply, ModelRequest } from './model-port.js';
-import { whatCallerOwes } from './plan-call.js';
 import { failure, GONE, HAND_ON, type Outcome, type Run } from './run.js';
+
+const RETRIES_AFTER_A_SLIP = 3;
 
 /** Makes at most one call. Returns nothing when the loop can go on. */
 export async function callModel(run: Run): Promise<Outcome | undefined> {
@@ -21,6 +22,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   const cost = settle(run, hold, result);
   if (result.kind === 'failure') return afterFailure(run, result);
 
+  run.failures = 0;
   const paid = {
     usage: result.usage,
     counted: result.usage ?? { input: input.likelyTokens, output: Math.ceil(jsonBytes(result.message) / 4) },
@@ -101,50 +103,28 @@ function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure): Nanos 
   return price ? cost : null;
 }
 
-async function afterFailure(run: Run, result: ModelFailure): Promise<Outcome> {
+async function afterFailure(run: Run, result: ModelFailure): Promise<Outcome | undefined> {
   const { fault, error } = result;
   if (fault === 'aborted') return HAND_ON;
   if (fault === 'this_job') return failure(error);
   if (fault === 'every_job') return { kind: 'fault', error };
+  if (fault === 'slip') {
+    // The provider is well, so there is nothing to wait for and nobody else to hold back.
+    if (run.conversation.invocation.slips >= RETRIES_AFTER_A_SLIP) return gaveUp(error);
+    run.journal.record({ type: 'model.slip' });
+    return undefined;
+  }
 
   const { name, config } = run.provider;
   const verdict = await run.journal.backOff(result, `provider:${name}`, config.outage_seconds * 1000);
   if (verdict === 'gone') return GONE;
-  if (verdict === 'exhausted') return failure({ ...error, message: `Gave up after several tries. ${error.message}` });
+  if (verdict === 'exhausted') return gaveUp(error);
   return {
     kind: 'fault',
     error: { ...error, message: `Every call to ${name} has failed for ${config.outage_seconds} s. ${error.message}` },
   };
 }
 
-function describeReply(
-  run: Run,
-  reply: ModelReply,
-): Pick<ReplyEntry, 'turn' | 'message' | 'finish' | 'malformed' | 'asks'> {
-  const turn = run.conversation.invocation.used.turns + 1;
-  if (!reply.message.tool_calls?.length) return { turn, message: reply.message, finish: reply.finish };
-
-  const taken = new Set<string>();
-  const malformed: string[] = [];
-  const asks: [string, 'result' | 'approval'][] = [];
-  const calls = reply.message.tool_calls.map((sent, i) => {
-    const isMalformed = reply.malformedCalls.includes(i);
-    const owed = isMalformed ? undefined : whatCallerOwes(run.tools, sent);
-    // A parent shows the pending calls of all its sub-agents, so those need ids that no sibling can have.
-    const keepsId =
-      sent.id && !taken.has(sent.id) && !run.conversation.callIds.has(sent.id) && !(owed && run.isSubAgent);
-    const call = keepsId ? sent : { ...sent, id: run.newCallId() };
-    taken.add(call.id);
-    if (isMalformed) malformed.push(call.id);
-    if (owed) asks.push([call.id, owed]);
-    return call;
-  });
-  const message: AssistantMessage = { ...reply.message, tool_calls: calls };
-  return {
-    turn,
-    message,
-    finish: reply.finish,
-    malformed: malformed.length > 0 ? malformed : undefined,
-    asks: asks.length > 0 ? Object.fromEntries(asks) : undefined,
-  };
+function gaveUp(error: JobError): Outcome {
+  return failure({ ...error, message: `Gave up after several tries. ${error.message}` });
 }

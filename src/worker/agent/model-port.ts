@@ -33,10 +33,11 @@ export interface ModelReply extends Billing {
 export interface ModelFailure extends Billing {
   kind: 'failure';
   /**
-   * Try again: `rate_limit`, `unreachable` (nothing was sent), `timeout`, `transient`.
+   * Try again: `rate_limit`, `unreachable` (nothing was sent), `timeout`, `transient`, and `slip` (the provider
+   * works, but the model wrote something that it could not parse).
    * Do not: `this_job` (such as a full context window), `every_job` (such as a wrong key), `aborted` (by the signal).
    */
-  fault: 'rate_limit' | 'unreachable' | 'timeout' | 'transient' | 'this_job' | 'every_job' | 'aborted';
+  fault: 'rate_limit' | 'unreachable' | 'timeout' | 'transient' | 'slip' | 'this_job' | 'every_job' | 'aborted';
   error: JobError;
   mayBeBilled: boolean;
   retryAfterMs: number | null;

@@ -29,12 +29,20 @@ export async function runTool(
       journal.report({ tool: tool.source, cause: 'down', detail, will_retry: failure === 'unreachable' || undefined });
       return { kind: 'park', awaits: 'tool_retry', detail };
     }
-    const cause = isDown ? 'down' : failure === 'error' ? content.slice(0, 100) : undefined;
+    const cause = isDown ? 'down' : failure === 'error' ? causeOf(content) : undefined;
     journal.report({ tool: tool.source, cause, detail: cause && detail });
   }
   const fee = settlement?.used?.cost;
   journal.record({ ...toolResult(call, content, failure !== null), cost_usd: fee ? toUsd(fee) : undefined });
   return undefined;
+}
+
+/** Request ids, times and ports differ from one failure to the next, and would hide that the cause is the same. */
+function causeOf(message: string): string {
+  return `error ${message.slice(0, 300)}`
+    .split(/\s+/, 12)
+    .filter((word) => !/\d/.test(word))
+    .join(' ');
 }
 
 function settlementOf(hold: Hold, failure: ToolOutcome['failure']): Settlement {

@@ -1,3 +1,4 @@
+import type { RateLimits } from '../../shared/config/config.js';
 import { toolResult } from '../../shared/domain/log.js';
 import { toNanos } from '../../shared/domain/money.js';
 import { rateOf, refusedHold } from './holds.js';
@@ -37,7 +38,12 @@ async function answerWithoutRunning(run: Run): Promise<Task[]> {
 }
 
 function needsHold({ tool }: Task): boolean {
-  return tool.config.usd_per_call > 0 || rateOf(tool.config) !== undefined;
+  return tool.config.usd_per_call > 0 || rateOfStarts(tool) !== undefined;
+}
+
+/** A sub-agent waits for its own place under `max_concurrent`, which leaves its parent free to show its state. */
+function rateOfStarts({ kind, config }: Task['tool']): RateLimits | undefined {
+  return rateOf(kind === 'agent' ? { requests_per_minute: config.requests_per_minute } : config);
 }
 
 async function startInTurn(run: Run, tasks: Task[], flight: Flight): Promise<Outcome | undefined> {
@@ -68,7 +74,7 @@ function feeOf({ tool }: Task): HoldRequest {
     unpriced: false,
     unbounded: false,
     throttle: `tool:${tool.source}`,
-    rate: rateOf(tool.config),
+    rate: rateOfStarts(tool),
   };
 }
 

@@ -7,8 +7,8 @@ export interface ToolOutcome {
   /**
    * `rejected`: the tool works and refused this call (most HTTP 4xx).
    * `error`: it threw, or said that it failed.
-   * `down`: it answered 401, 402, 403, 429 or 5xx.
-   * `lost`: it timed out, was aborted or was cut off, so it may have acted.
+   * `down`: it answered 401, 402, 403, 429 or most 5xx.
+   * `lost`: it timed out, was aborted or cut off, or a gateway gave up on it, so it may have acted.
    * `unreachable`: the call was never delivered.
    */
   failure: 'rejected' | 'error' | 'down' | 'lost' | 'unreachable' | null;

@@ -28,7 +28,7 @@ const NO_CREDIT =
 const WRONG_KEY = /(invalid|incorrect|valid)[_ ]api[_ ]key|api[_ ]key[_ ](not valid|invalid|expired)/i;
 const OWN_FAULT =
   /model_not_found|context[_ ](length|size|window)|request too large|flagged|content_(policy|filter)|invalid_prompt/i;
-const MODEL_SLIP = /tool_use_failed|json_validate_failed|output_parse_failed/;
+const MODEL_SLIP = /tool_use_failed|json_validate_failed|output_parse_failed|malformed_function_call/i;
 const ABOUT_A_MODEL = /model|deployment|endpoints/i;
 
 export const ENDED_EARLY: Trouble = {
@@ -64,10 +64,11 @@ export function troubleThrown(thrown: unknown): Trouble {
 /** For a 200 that holds an error, or no reply. */
 export function troubleInBody(body: unknown): Trouble {
   const whole = objectOr(body);
-  const reported = whole.error ?? objectsIn(whole.choices)[0]?.error;
+  const choice = objectOr(objectsIn(whole.choices)[0]);
+  const reported = whole.error ?? choice.error;
   if (!reported) {
     return {
-      fault: 'transient',
+      fault: MODEL_SLIP.test(`${choice.finish_reason} ${choice.native_finish_reason}`) ? 'slip' : 'transient',
       code: 'unreadable_reply',
       said: `sent no usable reply: ${asText(body)}`,
       mayBeBilled: true,
@@ -101,7 +102,7 @@ function troubleWithStatus({ status, body, headers }: StatusError): Trouble {
 
 function faultOf(status: number, error: JsonObject, message: string): Fault {
   const words = `${stringOr(error.code)} ${stringOr(error.type)} ${message.slice(0, 2000)}`;
-  if (MODEL_SLIP.test(words)) return 'transient';
+  if (MODEL_SLIP.test(words)) return 'slip';
   if (status === 401 || status === 402 || NO_CREDIT.test(words) || WRONG_KEY.test(words)) return 'every_job';
   if (OWN_FAULT.test(words)) return 'this_job';
   if (status === 429) return 'rate_limit';

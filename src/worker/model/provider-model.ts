@@ -49,7 +49,8 @@ export class ProviderModel implements Model {
       const streamed = onText && !response.headers.get('content-type')?.includes('json');
       const body = streamed ? await protocol.collect(eventData(response), onText) : jsonOrText(await response.text());
       if (streamed && body === null) return this.failure(ENDED_EARLY);
-      return (isObject(body) && protocol.read(body, request)) || this.failure(troubleInBody(body), objectOr(body));
+      const reply = isObject(body) && protocol.read(body, request);
+      return reply ? this.fitToStore(reply) : this.failure(troubleInBody(body), objectOr(body));
     } catch (error) {
       if (!deadline.signal.aborted) return this.failure(troubleThrown(error));
       const fault = signal.aborted ? 'aborted' : 'timeout';
@@ -82,6 +83,17 @@ export class ProviderModel implements Model {
 
   private post(path: string, body: JsonObject, signal: AbortSignal): Promise<Response> {
     return this.provider.client.post(path, { body, signal }).asResponse();
+  }
+
+  /** Some proxies report a wrong key as an ordinary reply, and quote it. */
+  private fitToStore(reply: ModelReply): ModelReply {
+    const { secrets } = this.provider;
+    if (secrets.length === 0) return reply;
+    const json = JSON.stringify(reply.message);
+    if (withoutSecrets(json, secrets) === json) return reply;
+    const hide = (_key: string, value: unknown): unknown =>
+      typeof value === 'string' ? withoutSecrets(value, secrets) : value;
+    return { ...reply, message: JSON.parse(json, hide) };
   }
 
   private failure(

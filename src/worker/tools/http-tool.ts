@@ -52,6 +52,7 @@ async function outcomeOf({ statusCode, body }: Dispatcher.ResponseData, results:
   }
   const decoder = new TextDecoder();
   let text = failure ? `The tool answered HTTP ${statusCode}. ` : '';
+  if (failure === 'lost') text += 'The call may or may not have taken effect. ';
   let bytes = 0;
   for await (const chunk of body as AsyncIterable<Buffer>) {
     text += decoder.decode(chunk, { stream: true });

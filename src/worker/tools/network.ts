@@ -2,6 +2,9 @@ import { unescape as percentDecode } from 'node:querystring';
 import { Agent, buildConnector } from 'undici';
 import type { ToolOutcome } from '../agent/tool-port.js';
 
+/** The tool behind the gateway may have acted, and may bill for it. */
+const GATEWAY_GAVE_UP = [502, 504, 524];
+
 const failuresToConnect = new WeakSet<Error>();
 
 /** Connections to tools. It has no time-outs once connected, because each tool has its own. */
@@ -51,6 +54,7 @@ export function networkFailure(error: unknown): ToolOutcome {
 }
 
 /** For a status that is not 2xx. A redirect is `down`: none is followed, so it would fail every call alike. */
-export function failureOfStatus(status: number): 'down' | 'rejected' {
+export function failureOfStatus(status: number): 'lost' | 'down' | 'rejected' {
+  if (GATEWAY_GAVE_UP.includes(status)) return 'lost';
   return status < 400 || status >= 500 || [401, 402, 403, 429].includes(status) ? 'down' : 'rejected';
 }
