@@ -77,6 +77,8 @@ describe('a batch', () => {
       Array.from({ length: 130 }, (_, i) => `Answer to Look up Café ${i + 1}.`),
     );
     expect(readdirSync(cwd).sort()).toEqual(["it's done.csv", 'my firms.csv']);
+    expect((await stipend('retry', id)).code).toBe(0);
+    expect((await stipend('retry', id, '--stop-reason', 'eror')).code).toBe(2);
     expect((await stipend('results', id, '--out', 'my firms.csv')).stderr).toContain('it is the input');
   });
 

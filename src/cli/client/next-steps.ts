@@ -47,7 +47,8 @@ function repairs(batch: Batch, examples: Examples): Step[] {
       return [`Give ${rows} more money`, 'continue', ...target, '--job-budget', String(job.budget.usd * 2)];
     if (reason.startsWith('limit_'))
       return [`Let ${rows} go on from ${reason}`, 'continue', ...target, '--stop-reason', reason];
-    const longer = reason === 'max_tokens' ? ['--max-output-tokens', String(job.usage.output_tokens * 2)] : [];
+    const longer =
+      reason === 'max_tokens' ? ['--max-output-tokens', String(Math.max(1000, job.usage.output_tokens * 2))] : [];
     return [`Run the ${rows} with ${reason} again`, 'retry', ...target, '--stop-reason', reason, ...longer];
   });
 }

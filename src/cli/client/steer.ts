@@ -31,7 +31,10 @@ export async function retry(api: Api, id: string, flags: Flags): Promise<number>
   const batch = await batchToFollow(api, id, flags);
   const reasons = flags.stopReason ?? (flags.customId ? [] : ['error']);
   const rows = rowsEndedBy(batch, reasons) + (flags.customId?.length ?? 0);
+  const request: RetryBatch = { stop_reasons: reasons, custom_ids: flags.customId, overrides: overridesOf(flags) };
   if (rows === 0) {
+    // Sent all the same, since the server is what refuses a misspelt stop reason.
+    await api.post(`${pathOf(id)}/retry`, request);
     say(`No row of ${id} ended with ${reasons.join(' or ')}, so there is nothing to retry.`);
     if (flags.json) printJson(batch);
     return EXIT.completed;
@@ -44,7 +47,6 @@ export async function retry(api: Api, id: string, flags: Flags): Promise<number>
       `The batch has open rows, so set its budget with: ${api.command('continue', id, '--budget', `${budget.usd}`)}`,
     );
   if (budget) await api.post(`${pathOf(id)}/continue`, { budget });
-  const request: RetryBatch = { stop_reasons: reasons, custom_ids: flags.customId, overrides: overridesOf(flags) };
   return followBatch(api, await api.post<Batch>(`${pathOf(id)}/retry`, request), flags);
 }
 
