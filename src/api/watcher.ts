@@ -15,27 +15,45 @@ export interface Watch {
 /** Tells requests that wait when a job or batch has changed, over one shared subscription. */
 export class Watcher {
   private readonly listeners = new Map<string, Set<Listener>>();
+  private readonly notices = new Set<() => void>();
   private closed = false;
 
   constructor(private readonly subscriber: Redis) {
-    subscriber.on('message', (channel, message) => this.tell(channel, message));
+    subscriber.on('message', (channel, message) => {
+      for (const listener of this.listeners.get(channel) ?? []) listener(message);
+    });
   }
 
-  /** `onText` gets the pieces of a streamed reply. The watch is over when the signal aborts or the API stops. */
-  watch(id: string, signal: AbortSignal, onText?: (text: string) => void): Watch {
-    const channel = channels.changes(id);
+  /** Returns the function that ends it. */
+  listen(channel: string, listener: Listener, onSubscribed?: () => void): () => void {
+    const listeners = this.listeners.get(channel) ?? new Set();
+    this.listeners.set(channel, listeners.add(listener));
+    this.subscriber.subscribe(channel).then(onSubscribed, () => {});
+    return () => {
+      if (!listeners.delete(listener) || listeners.size > 0) return;
+      this.listeners.delete(channel);
+      this.subscriber.unsubscribe(channel).catch(() => {});
+    };
+  }
+
+  /** Resolves once listeners have been told of everything that was published before now. */
+  async catchUp(): Promise<void> {
+    if (this.subscriber.status === 'ready') await this.subscriber.ping();
+  }
+
+  /** The watch is over when the signal aborts or the API stops. */
+  watch(id: string, signal: AbortSignal): Watch {
     let hasChanged = false;
     let wake = (): void => {};
     const notice = (): void => {
       hasChanged = true;
       wake();
     };
-    const listener: Listener = (message) => (message ? onText?.(message) : notice());
     const timer = setInterval(notice, LOOK_AGAIN_MS);
     signal.addEventListener('abort', notice);
-    this.listeners.set(channel, (this.listeners.get(channel) ?? new Set()).add(listener));
+    this.notices.add(notice);
     // Whatever happened before the subscription took hold counts as a change.
-    this.subscriber.subscribe(channel).then(notice, () => {});
+    const stopListening = this.listen(channels.changes(id), notice, notice);
 
     return {
       changed: async () => {
@@ -46,10 +64,8 @@ export class Watcher {
       close: () => {
         clearInterval(timer);
         signal.removeEventListener('abort', notice);
-        const others = this.listeners.get(channel);
-        if (others?.delete(listener) && others.size > 0) return;
-        this.listeners.delete(channel);
-        this.subscriber.unsubscribe(channel).catch(() => {});
+        this.notices.delete(notice);
+        stopListening();
       },
     };
   }
@@ -73,10 +89,6 @@ export class Watcher {
 
   close(): void {
     this.closed = true;
-    for (const channel of this.listeners.keys()) this.tell(channel, '');
-  }
-
-  private tell(channel: string, message: string): void {
-    for (const listener of this.listeners.get(channel) ?? []) listener(message);
+    for (const notice of this.notices) notice();
   }
 }

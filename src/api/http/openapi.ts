@@ -38,6 +38,7 @@ function describeOperation({
   summary,
   access = 'admin',
   query,
+  headers = {},
   body,
   accepts,
   returns,
@@ -54,6 +55,12 @@ function describeOperation({
     in: 'query',
     schema,
   }));
+  const inHeaders = Object.entries(headers).map(([name, description]) => ({
+    name,
+    in: 'header',
+    description,
+    schema: { type: 'string' },
+  }));
   const bodies = body ? { 'application/json': body } : accepts;
   const replies = Array.isArray(returns)
     ? Object.fromEntries(returns.map((type) => [type, z.string()]))
@@ -63,7 +70,7 @@ function describeOperation({
     summary,
     description: WHO[access],
     security: access === 'anyone' ? [] : undefined,
-    parameters: [...inPath, ...inQuery],
+    parameters: [...inPath, ...inQuery, ...inHeaders],
     requestBody: bodies && { content: contentOf(bodies, 'input') },
     responses: {
       ...Object.fromEntries(statuses.map((status) => [status, success])),

@@ -3,6 +3,7 @@ import type { Express, Request, Response } from 'express';
 import { z } from 'zod';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
 import type { Submitter } from '../../shared/submit/intake.js';
+import { isJsonObject } from '../input/field-names.js';
 import type { Services } from '../services.js';
 import { type Access, admit, type Caller } from './access.js';
 import { readJsonBody } from './json-body.js';
@@ -28,6 +29,8 @@ export interface Route<Query extends z.ZodType = z.ZodType, Body extends z.ZodTy
   /** Admin keys only, unless a route says otherwise. */
   access?: Access;
   query?: Query;
+  /** The request headers that it heeds, each with its meaning. */
+  headers?: Record<string, string>;
   /** A JSON body, which is read and checked before `handle`. */
   body?: Body;
   /** Bodies that `handle` reads itself, by content type. */
@@ -60,12 +63,20 @@ export function mountRoute(app: Express, route: Route, services: Services): void
   });
 }
 
-/** `content` stands for the request, so that a repeated Idempotency-Key with another one can be refused. */
-export function submitterOf({ caller, request }: Pick<Call, 'caller' | 'request'>, content: unknown): Submitter {
+/** `parts` stand for the request, so that a repeated Idempotency-Key with another one can be refused. */
+export async function submitterOf(
+  { caller, request }: Pick<Call, 'caller' | 'request'>,
+  ...parts: (Iterable<unknown> | AsyncIterable<unknown>)[]
+): Promise<Submitter> {
   const key = request.get('idempotency-key');
   if (!key) return { owner: caller.owner };
   if (key.length > MAX_IDEMPOTENCY_KEY)
     throw invalid('Idempotency-Key', `An Idempotency-Key may have at most ${MAX_IDEMPOTENCY_KEY} characters.`);
-  const fingerprint = createHash('sha256').update(JSON.stringify(content)).digest('base64url');
-  return { owner: caller.owner, idempotency: { key, fingerprint } };
+  const hash = createHash('sha256');
+  for (const values of parts) for await (const value of values) hash.update(JSON.stringify(value, withSortedKeys));
+  return { owner: caller.owner, idempotency: { key, fingerprint: hash.digest('base64url') } };
+}
+
+function withSortedKeys(_key: string, value: unknown): unknown {
+  return isJsonObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 }

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { type BatchOptions, batchOptionsSchema, type Row } from '../../shared/domain/batch.js';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
@@ -14,8 +13,6 @@ export interface BatchInput {
   options: BatchOptions;
   /** Starts at the first row on each call. */
   rows(): AsyncIterable<Row>;
-  /** A hash of the options and the content. A form's boundary and the order of its parts do not change it. */
-  fingerprint: string;
   close(): Promise<void>;
 }
 
@@ -35,7 +32,7 @@ async function readJsonBody(request: IncomingMessage): Promise<BatchInput> {
   return closingOnRefusal(body, async () => {
     const options = await optionsBesideJobs(body);
     const source = promptSource(rowOptions(options));
-    return batchInput(body, options, () => documentRows(decodeUtf8(body.open(), null), 'request', source));
+    return { options, rows: () => documentRows(decodeUtf8(body.open(), null), 'request', source), close: body.close };
   });
 }
 
@@ -44,7 +41,7 @@ async function readForm(request: IncomingMessage): Promise<BatchInput> {
   return closingOnRefusal(file, async () => {
     const options = parseOptions(fields.get('options') || '{}');
     const rows = readRows(file.open, { filename, ...rowOptions(options) });
-    return batchInput(file, options, () => rows);
+    return { options, rows: () => rows, close: file.close };
   });
 }
 
@@ -83,9 +80,4 @@ function parseOptions(text: string): BatchOptions {
 
 function rowOptions({ template, defaults, overrides }: BatchOptions): RowOptions {
   return { template, sharedPrompt: [defaults, overrides].some((fields) => fields?.prompt ?? fields?.messages) };
-}
-
-function batchInput(content: Spool, options: BatchOptions, rows: BatchInput['rows']): BatchInput {
-  const fingerprint = createHash('sha256').update(JSON.stringify(options)).update(content.sha256).digest('hex');
-  return { options, rows, fingerprint, close: content.close };
 }

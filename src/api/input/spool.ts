@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, unlink } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import { tmpdir } from 'node:os';
@@ -12,7 +12,6 @@ const READ_BYTES = 64 * 1024;
 /** Bytes on disk that can be read any number of times, until they are closed. */
 export interface Spool {
   size: number;
-  sha256: string;
   open(): Readable;
   close(): Promise<void>;
 }
@@ -23,16 +22,13 @@ export async function spool(bytes: AsyncIterable<Buffer>): Promise<Spool> {
   try {
     // A file without a name goes with its process, however that ends.
     await unlink(path);
-    const hash = createHash('sha256');
     let size = 0;
     for await (const chunk of bytes) {
-      hash.update(chunk);
       size += chunk.length;
       await file.appendFile(chunk);
     }
     return {
       size,
-      sha256: hash.digest('hex'),
       open: () => Readable.from(readFromStart(file), { objectMode: false }),
       close: () => file.close(),
     };

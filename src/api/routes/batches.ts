@@ -4,11 +4,13 @@ import {
   batchSchema,
   continueBatchSchema,
   dryRunSchema,
+  type Row,
   retryBatchSchema,
 } from '../../shared/domain/batch.js';
 import { jobFieldsSchema } from '../../shared/domain/job-request.js';
+import { jsonObjectSchema } from '../../shared/domain/messages.js';
 import { BATCH_STATUSES } from '../../shared/domain/status.js';
-import { describeBatches, readAbout, readResults } from '../../shared/store/batches.js';
+import { eachBatch, readAbout, readResults } from '../../shared/store/batches.js';
 import { listBatches, takePage } from '../../shared/store/listing.js';
 import { cancelWork, removeWork } from '../../shared/submit/end-work.js';
 import { continueBatch, retryBatch } from '../../shared/submit/steer-batch.js';
@@ -17,18 +19,23 @@ import { surveyRows } from '../../shared/submit/survey.js';
 import { type Route, route, submitterOf } from '../http/route.js';
 import { readBatchRequest } from '../input/batch-request.js';
 import { writeResults } from '../results/write-results.js';
-import { findBatch, found, isAtRest, showBatch } from './find.js';
-import { deletedSchema, pageOf, pageQuery, waitQuery } from './queries.js';
+import { findBatch, found, showAccepted, showBatch } from './find.js';
+import { deletedSchema, fillPage, IDEMPOTENCY_HEADER, pageOf, pageQuery, waitQuery } from './queries.js';
 
 export const batchRoutes: Route[] = [
   route({
     method: 'post',
     path: '/v1/batches',
-    summary: 'Submit a batch, whole or not at all. A repeated Idempotency-Key header returns the first one.',
+    summary: 'Submit a batch, whole or not at all.',
+    headers: IDEMPOTENCY_HEADER,
     access: 'user',
     query: waitQuery.extend({ dry_run: z.stringbool().optional().describe('Check the rows and store nothing.') }),
     accepts: {
-      'application/json': batchOptionsSchema.extend({ jobs: z.array(jobFieldsSchema) }),
+      'application/json': batchOptionsSchema.extend({
+        jobs: z.array(
+          z.union([jobFieldsSchema, jsonObjectSchema.describe('An OpenAI Batch line, or a record for the template.')]),
+        ),
+      }),
       'multipart/form-data': z.object({ file: z.file(), options: batchOptionsSchema.optional() }),
     },
     returns: z.union([batchSchema, dryRunSchema]),
@@ -36,13 +43,15 @@ export const batchRoutes: Route[] = [
     async handle(call) {
       const { services, caller, query } = call;
       const input = await readBatchRequest(call.request);
-      if (query.dry_run)
-        return (await surveyRows(services.resolver, input.rows(), input.options, caller.owner).finally(input.close))
-          .dryRun;
-      const submit = async (): Promise<string> => submitBatch(services, input, submitterOf(call, input.fingerprint));
-      const batch = await showBatch({ ...call, id: await submit().finally(input.close) }, query.wait);
-      call.response.status(query.wait !== undefined && isAtRest(batch) ? 200 : 202);
-      return batch;
+      let id: string;
+      try {
+        if (query.dry_run)
+          return (await surveyRows(services.resolver, input.rows(), input.options, caller.owner)).dryRun;
+        id = await submitBatch(services, input, await submitterOf(call, [input.options], contentOf(input.rows)));
+      } finally {
+        await input.close();
+      }
+      return showAccepted({ ...call, id }, showBatch);
     },
   }),
   route({
@@ -54,7 +63,7 @@ export const batchRoutes: Route[] = [
     returns: pageOf(batchSchema),
     async handle({ services: { store }, caller, query }) {
       const { items, hasMore } = await takePage(listBatches(store, { ...query, owner: caller.sees }), query.limit);
-      return { data: await describeBatches(store, items), has_more: hasMore };
+      return fillPage(eachBatch(store, items), hasMore);
     },
   }),
   route({
@@ -144,3 +153,8 @@ export const batchRoutes: Route[] = [
     },
   }),
 ];
+
+/** What rows say, wherever their lines break. */
+async function* contentOf(rows: () => AsyncIterable<Row>): AsyncGenerator<object> {
+  for await (const { line: _line, ...content } of rows()) yield content;
+}

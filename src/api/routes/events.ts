@@ -4,7 +4,7 @@ import type { Entry } from '../../shared/domain/log.js';
 import { invalid } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
 import { readJob } from '../../shared/store/jobs.js';
-import { keys } from '../../shared/store/keys.js';
+import { channels, keys } from '../../shared/store/keys.js';
 import { LOG_PAGE, readLogPage } from '../../shared/store/logs.js';
 import type { Call } from '../http/route.js';
 import { findJob } from './find.js';
@@ -12,51 +12,87 @@ import { findJob } from './find.js';
 const KEEP_ALIVE_MS = 15_000;
 /** Live text is dropped for a client that does not read it. The whole reply follows as an event. */
 const MAX_UNREAD_BYTES = 1_000_000;
+const MAX_EARLY_PIECES = 10_000;
 
 /** An event's id is its place in the job's log. */
 export async function streamEvents(call: Call): Promise<void> {
   const { services, id, request, response, gone } = call;
-  const { store } = services;
-  let position = Number(request.get('last-event-id') ?? 0);
-  if (!Number.isSafeInteger(position) || position < 0)
-    throw invalid('Last-Event-ID', 'Last-Event-ID must be the id of an event.');
-  let job = await findJob(call);
+  const { store, watcher } = services;
+  const { status } = await findJob(call);
+  const logLength = await store.redis.llen(keys.log(id));
+  const lastEventId = Number(request.get('last-event-id') ?? 0);
+  if (!Number.isInteger(lastEventId) || lastEventId < 0 || lastEventId > logLength)
+    throw invalid('Last-Event-ID', "Last-Event-ID must be the id of one of this job's events.");
   // An EventSource reconnects whenever a stream ends, unless it is told that there is no more.
-  if (hasEnded(job.status) && position >= (await store.redis.llen(keys.log(id))))
-    return void response.status(204).end();
+  if (hasEnded(status) && lastEventId === logLength) return void response.status(204).end();
 
-  response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' }).flushHeaders();
-  const deltas = new LiveText(
-    (text) => response.writableLength < MAX_UNREAD_BYTES && response.write(frame('text.delta', { job_id: id, text })),
-  );
-  const watch = services.watcher.watch(id, gone, (text) => deltas.add(text));
+  const stream = new EventStream(call, lastEventId);
+  const stopListening = watcher.listen(channels.text(id), (message) => stream.addText(JSON.parse(message)));
+  const watch = watcher.watch(id, gone);
   const keepAlive = setInterval(() => response.write(': still here\n\n'), KEEP_ALIVE_MS);
   try {
-    for (;;) {
-      deltas.hold();
-      job = await findJob(call);
-      const page = await readLogPage(store, id, position);
-      for (const entry of page) {
-        if (entry.type === 'model.reply') deltas.releaseBefore(entry);
-        const isLast = entry === page.at(-1) && page.length < LOG_PAGE && entry.type.startsWith('job.');
-        const data = describe(entry);
-        position++;
-        if (!data) continue;
-        const event = { job_id: id, ...data, job: isLast ? await readJob(store, id) : undefined };
-        if (!response.write(`id: ${position}\n${frame(entry.type, event)}`))
-          await once(response, 'drain', { signal: gone });
-      }
-      if (page.length === LOG_PAGE) continue;
-      deltas.release();
-      if (hasEnded(job.status) || !(await watch.changed())) break;
+    // A client that has the headers misses no text from then on.
+    await watcher.catchUp();
+    response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' }).flushHeaders();
+    for (let isOpen = true; isOpen; ) {
+      const job = await findJob(call);
+      await stream.sendStored();
+      isOpen = !hasEnded(job.status) && (await watch.changed());
     }
   } catch (error) {
     if (!gone.aborted) throw error;
   } finally {
     clearInterval(keepAlive);
+    stopListening();
     watch.close();
   }
   response.end();
+}
+
+/** `after` is the length that the log had when the text was heard, which places it among the stored events. */
+type LiveText = [after: number, text: string];
+
+class EventStream {
+  private readonly early: LiveText[] = [];
+
+  constructor(
+    private readonly call: Call,
+    private position: number,
+  ) {}
+
+  addText(piece: LiveText): void {
+    if (this.call.response.writableNeedDrain && this.early.length >= MAX_EARLY_PIECES) return;
+    this.early.push(piece);
+    this.sendText();
+  }
+
+  async sendStored(): Promise<void> {
+    const { services, id, response, gone } = this.call;
+    for (let isLastPage = false; !isLastPage; ) {
+      const page = await readLogPage(services.store, id, this.position);
+      isLastPage = page.length < LOG_PAGE;
+      // Text comes over another connection, and a reply must not overtake its own.
+      if (page.some((entry) => entry.type === 'model.reply')) await services.watcher.catchUp();
+      for (const entry of page) {
+        const data = describe(entry);
+        const isNews = isLastPage && entry === page.at(-1) && entry.type.startsWith('job.');
+        const job = isNews ? await readJob(services.store, id) : undefined;
+        this.position++;
+        if (data) response.write(`id: ${this.position}\n${frame(entry.type, { job_id: id, ...data, job })}`);
+        this.sendText();
+        if (response.writableNeedDrain) await once(response, 'drain', { signal: gone });
+      }
+    }
+  }
+
+  private sendText(): void {
+    const { id, response } = this.call;
+    while (this.early[0] && this.early[0][0] <= this.position) {
+      const [after, text] = this.early.shift() as LiveText;
+      if (after === this.position && response.headersSent && response.writableLength < MAX_UNREAD_BYTES)
+        response.write(frame('text.delta', { job_id: id, text }));
+    }
+  }
 }
 
 function frame(type: string, data: object): string {
@@ -76,30 +112,4 @@ function describe(entry: Entry): object | undefined {
   }
   const isEvent = entry.type === 'tool.result' || (entry.type.startsWith('job.') && entry.type !== 'job.continued');
   return isEvent ? { ...entry, at } : undefined;
-}
-
-/** Keeps live text in order with stored events, which are read a moment after they happen. */
-class LiveText {
-  private held: { text: string; at: number }[] | undefined = [];
-
-  constructor(private readonly send: (text: string) => void) {}
-
-  add(text: string): void {
-    if (this.held) this.held.push({ text, at: Date.now() });
-    else this.send(text);
-  }
-
-  hold(): void {
-    this.held ??= [];
-  }
-
-  /** Text that was heard before a reply was stored belongs to that reply. */
-  releaseBefore(reply: Entry): void {
-    while (this.held?.[0] && this.held[0].at <= reply.at) this.send(this.held.shift()?.text ?? '');
-  }
-
-  release(): void {
-    for (const { text } of this.held ?? []) this.send(text);
-    this.held = undefined;
-  }
 }

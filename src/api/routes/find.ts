@@ -5,6 +5,7 @@ import { Refusal } from '../../shared/domain/refusal.js';
 import { describeBatches, readBatchRecords } from '../../shared/store/batches.js';
 import { describeJobs, readJobRecords } from '../../shared/store/jobs.js';
 import type { BatchRecord, JobRecord } from '../../shared/store/records.js';
+import { asRefusal } from '../http/errors.js';
 import type { Call } from '../http/route.js';
 
 type Lookup = Pick<Call, 'services' | 'caller' | 'id'>;
@@ -32,6 +33,33 @@ export async function showJob(call: Lookup & Pick<Call, 'gone'>, waitSeconds?: n
 export async function showBatch(call: Lookup & Pick<Call, 'gone'>, waitSeconds?: number): Promise<Batch> {
   const record = await afterWaiting(call, waitSeconds, () => findBatch(call));
   return found((await describeBatches(call.services.store, [record]))[0], 'batch', call.id);
+}
+
+/**
+ * Answers for work that has been stored. From here on it will run, so an outage must not pass for a refusal:
+ * the caller would submit it again, and pay twice.
+ */
+export async function showAccepted<Work extends { status: string }>(
+  call: Call<{ wait?: number }>,
+  show: (call: Call, waitSeconds?: number) => Promise<Work>,
+): Promise<Work> {
+  const { id, query, response } = call;
+  const stored = await show(call).catch((error) => {
+    if (asRefusal(error)?.code !== 'unavailable') throw error;
+    throw new Refusal(
+      'unavailable',
+      `${id} was accepted and will run, but Redis has stopped answering. Do not send it again.`,
+    );
+  });
+  const work =
+    !query.wait || isAtRest(stored)
+      ? stored
+      : await show(call, query.wait).catch((error) => {
+          if (asRefusal(error)?.code !== 'unavailable') throw error;
+          return stored;
+        });
+  response.status(query.wait !== undefined && isAtRest(work) ? 200 : 202);
+  return work;
 }
 
 export function found<Value>(value: Value | undefined, kind: string, id: string): Value {

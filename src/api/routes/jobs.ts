@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { Conversation } from '../../shared/domain/conversation.js';
-import { type Job, jobSchema } from '../../shared/domain/job.js';
+import { jobSchema } from '../../shared/domain/job.js';
 import { continueJobSchema, jobFieldsSchema, toolResultsSchema } from '../../shared/domain/job-request.js';
 import { messageSchema } from '../../shared/domain/messages.js';
 import { Refusal } from '../../shared/domain/refusal.js';
 import { JOB_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
-import { describeJobs } from '../../shared/store/jobs.js';
+import { eachJob } from '../../shared/store/jobs.js';
 import { listJobs, takePage } from '../../shared/store/listing.js';
 import { readLog } from '../../shared/store/logs.js';
 import { readSpecs } from '../../shared/store/specs.js';
@@ -13,24 +13,25 @@ import { answerCalls } from '../../shared/submit/answer-calls.js';
 import { cancelWork, removeWork } from '../../shared/submit/end-work.js';
 import { continueJob } from '../../shared/submit/reopen.js';
 import { submitJob } from '../../shared/submit/submit-job.js';
-import { type Call, type Route, route, submitterOf } from '../http/route.js';
+import { type Route, route, submitterOf } from '../http/route.js';
 import { streamEvents } from './events.js';
-import { findJob, found, isAtRest, showJob } from './find.js';
-import { deletedSchema, idQuery, pageOf, pageQuery, waitQuery } from './queries.js';
+import { findBatch, findJob, found, showAccepted, showJob } from './find.js';
+import { deletedSchema, fillPage, IDEMPOTENCY_HEADER, idQuery, pageOf, pageQuery, waitQuery } from './queries.js';
 
 export const jobRoutes: Route[] = [
   route({
     method: 'post',
     path: '/v1/jobs',
-    summary: 'Submit a job. A repeated Idempotency-Key header returns the first one.',
+    summary: 'Submit a job.',
+    headers: IDEMPOTENCY_HEADER,
     access: 'user',
     query: waitQuery,
     body: jobFieldsSchema,
     returns: jobSchema,
     statuses: [202, 200],
     async handle(call) {
-      const id = await submitJob(call.services, call.body, submitterOf(call, call.body));
-      return accepted({ ...call, id });
+      const id = await submitJob(call.services, call.body, await submitterOf(call, [call.body]));
+      return showAccepted({ ...call, id }, showJob);
     },
   }),
   route({
@@ -44,9 +45,11 @@ export const jobRoutes: Route[] = [
       batch_id: idQuery,
     }),
     returns: pageOf(jobSchema),
-    async handle({ services: { store }, caller, query }) {
+    async handle({ services, caller, query }) {
+      const { store } = services;
+      if (query.batch_id) await findBatch({ services, caller, id: query.batch_id });
       const { items, hasMore } = await takePage(listJobs(store, { ...query, owner: caller.sees }), query.limit);
-      return { data: await describeJobs(store, items), has_more: hasMore };
+      return fillPage(eachJob(store, items), hasMore);
     },
   }),
   route({
@@ -77,6 +80,7 @@ export const jobRoutes: Route[] = [
     path: '/v1/jobs/{id}/events',
     summary: "Follow a job's events from the start, or after the Last-Event-ID header, until it ends.",
     access: 'user',
+    headers: { 'Last-Event-ID': 'The id of the last event that arrived.' },
     returns: ['text/event-stream'],
     handle: streamEvents,
   }),
@@ -103,7 +107,7 @@ export const jobRoutes: Route[] = [
     statuses: [202, 200],
     async handle(call) {
       await continueJob(call.services, await findJob(call), call.body);
-      return accepted(call);
+      return showAccepted(call, showJob);
     },
   }),
   route({
@@ -134,9 +138,3 @@ export const jobRoutes: Route[] = [
     },
   }),
 ];
-
-async function accepted(call: Call<{ wait?: number }>): Promise<Job> {
-  const job = await showJob(call, call.query.wait);
-  call.response.status(call.query.wait !== undefined && isAtRest(job) ? 200 : 202);
-  return job;
-}

@@ -21,4 +21,25 @@ export function pageOf<Item extends z.ZodType>(item: Item): z.ZodType {
   return z.object({ data: z.array(item), has_more: z.boolean() });
 }
 
+const MAX_PAGE_CHARACTERS = 16_000_000;
+
+/** A page of very large items ends before its `limit`. */
+export async function fillPage<Item>(
+  items: AsyncIterable<Item>,
+  hasMore: boolean,
+): Promise<{ data: Item[]; has_more: boolean }> {
+  const data: Item[] = [];
+  let characters = 0;
+  for await (const item of items) {
+    if (characters >= MAX_PAGE_CHARACTERS) return { data, has_more: true };
+    characters += JSON.stringify(item).length;
+    data.push(item);
+  }
+  return { data, has_more: hasMore };
+}
+
+export const IDEMPOTENCY_HEADER = {
+  'Idempotency-Key': 'Repeating it returns the work that it made the first time. With another body, it is 409.',
+};
+
 export const deletedSchema = z.object({ id: z.string(), deleted: z.literal(true) });

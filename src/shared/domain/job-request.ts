@@ -8,10 +8,12 @@ import {
   type Message,
   messageSchema,
 } from './messages.js';
+import { NANOS_PER_USD } from './money.js';
 
 export const usdSchema = z
   .number({ error: 'must be a number of dollars above 0 and at most 1,000,000.' })
   .positive()
+  .min(1 / NANOS_PER_USD, 'must be at least 0.000000001, the smallest amount that Stipend counts.')
   .max(1e6);
 
 export const budgetSchema = z

@@ -5,8 +5,9 @@ import type { JsonObject } from '../domain/messages.js';
 import { toUsd } from '../domain/money.js';
 import { JOB_STATUSES, STOP_REASONS } from '../domain/status.js';
 import type { Obstacle } from '../ledger/boundable.js';
-import { describeJobs, readJobRecords } from './jobs.js';
+import { eachJob, readJobRecords } from './jobs.js';
 import { keys } from './keys.js';
+import { portions } from './portions.js';
 import { amountOf, type BatchRecord, budgetOf, type JobRecord, type PeriodRecord, timeOf, usageOf } from './records.js';
 import type { Store } from './store.js';
 
@@ -55,6 +56,12 @@ export async function describeBatches(store: Store, records: readonly BatchRecor
   });
 }
 
+/** `describeBatches` for more batches than memory might hold at once. */
+export async function* eachBatch(store: Store, records: readonly BatchRecord[]): AsyncGenerator<Batch> {
+  for (const portion of await portions(store, records, (batch) => keys.about(batch.id)))
+    yield* await describeBatches(store, portion);
+}
+
 /** A batch's rows in input order, a page at a time. */
 export async function* readRows(
   store: Store,
@@ -69,7 +76,7 @@ export async function* readRows(
 }
 
 export async function* readResults(store: Store, batch: BatchRecord): AsyncGenerator<Job> {
-  for await (const rows of readRows(store, batch)) yield* await describeJobs(store, rows);
+  for await (const rows of readRows(store, batch)) yield* eachJob(store, rows);
 }
 
 function describeBatch(batch: BatchRecord, about: AboutBatch): Batch {

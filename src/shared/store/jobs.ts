@@ -2,7 +2,9 @@ import type { Job } from '../domain/job.js';
 import type { JobSpec } from '../domain/job-request.js';
 import type { ToolCall } from '../domain/messages.js';
 import { hasEnded } from '../domain/status.js';
+import { keys } from './keys.js';
 import { readOutput } from './logs.js';
+import { portions } from './portions.js';
 import { amountOf, type BatchRecord, budgetOf, type JobRecord, type PeriodRecord, timeOf, usageOf } from './records.js';
 import { readSpecs } from './specs.js';
 import type { Store } from './store.js';
@@ -36,6 +38,12 @@ export async function describeJobs(store: Store, records: readonly JobRecord[]):
     const spec = specs[i];
     return spec ? describeJob(job, spec, outputs[i], pending[i] ?? []) : [];
   });
+}
+
+/** `describeJobs` for more jobs than memory might hold at once. */
+export async function* eachJob(store: Store, records: readonly JobRecord[]): AsyncGenerator<Job> {
+  for (const portion of await portions(store, records, (job) => keys.spec(job.id)))
+    yield* await describeJobs(store, portion);
 }
 
 /** A job, and under it every sub-agent that is still at work. */

@@ -11,6 +11,7 @@ export const keys = {
   about: (batchId: string): string => `${PREFIX}${batchId}:about`,
   log: (jobId: string): string => `${PREFIX}${jobId}:log`,
   index: (name: 'work' | 'batches', owner: string | undefined): string => PREFIX + (owner ? `${name}:${owner}` : name),
+  idempotency: (hash: string): string => `${PREFIX}idempotency:${hash}`,
   due: `${PREFIX}due`,
   openBatches: `${PREFIX}open-batches`,
   models: `${PREFIX}models`,
@@ -25,8 +26,10 @@ export const keys = {
 };
 
 export const channels = {
-  /** An empty message when a job or batch has changed, or a piece of a streamed reply. */
+  /** An empty message when a job or batch has changed. */
   changes: (id: string): string => PREFIX + id,
+  /** A piece of a streamed reply, as the JSON `[length of the job's log, text]`. */
+  text: (jobId: string): string => `${PREFIX}${jobId}:text`,
   /** The token of a run, or the id of a batch, whose calls should be aborted. */
   abort: `${PREFIX}abort`,
 };

@@ -16,6 +16,7 @@ export type ScriptName =
   | 'halt'
   | 'hold'
   | 'park'
+  | 'publish-text'
   | 'remove'
   | 'remove-rows'
   | 'reopen-jobs'

@@ -1,18 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { JobSpec } from '../domain/job-request.js';
+import type { JobFields, JobSpec } from '../domain/job-request.js';
 import { keys } from './keys.js';
 import type { JobRecord } from './records.js';
 import type { Store } from './store.js';
 
 // Rows mostly share their instructions, tools and schema, so a batch stores those once and a row only what differs.
 
-export function sharedSpec({
-  messages: _messages,
-  input: _input,
-  custom_id: _id,
-  ...shared
-}: JobSpec): Partial<JobSpec> {
-  return shared;
+/** The first row stands for the others, except where it departs from the fields that the batch gives to all. */
+export function sharedSpec(first: JobSpec, forAll: JobFields): Partial<JobSpec> {
+  const { messages: _messages, input: _input, custom_id: _id, ...shared } = first;
+  const given = Object.entries(forAll).filter(([field]) => field in shared);
+  return { ...shared, ...Object.fromEntries(given) };
 }
 
 export function packSpec(spec: JobSpec, shared: Partial<JobSpec> = {}): string {

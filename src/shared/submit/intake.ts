@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { Refusal } from '../domain/refusal.js';
+import { keys } from '../store/keys.js';
 import type { Reply, Store } from '../store/store.js';
 import type { Resolver } from './resolver.js';
 
@@ -51,6 +52,14 @@ export function storedIdempotency({ owner, idempotency }: Submitter): Submitter[
         .digest('base64url'),
     }
   );
+}
+
+/** The work that a repeated request made the first time. The script that accepts work looks again, to settle a race. */
+export async function acceptedEarlier(store: Store, submitter: Submitter): Promise<string | undefined> {
+  const idempotency = storedIdempotency(submitter);
+  if (!idempotency) return undefined;
+  const [id, fingerprint] = await store.redis.hmget(keys.idempotency(idempotency.key), 'id', 'fingerprint');
+  return id ? acceptedId([fingerprint === idempotency.fingerprint ? 'accepted' : 'mismatch', id]) : undefined;
 }
 
 export function refuseIfLate([word]: Reply): void {

@@ -4,6 +4,7 @@ import { invalid, Refusal } from '../domain/refusal.js';
 import { hasEnded } from '../domain/status.js';
 import { readAbout, readRows } from '../store/batches.js';
 import { keys } from '../store/keys.js';
+import { portions } from '../store/portions.js';
 import { type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../store/records.js';
 import { readSpecs } from '../store/specs.js';
 import { deadlineForChange, type Intake, refuseIfLate } from './intake.js';
@@ -94,9 +95,10 @@ async function* rowsWhere(
   wanted: (row: JobRecord) => boolean,
 ): AsyncGenerator<{ job: JobRecord; spec: JobSpec }> {
   for await (const page of readRows(store, batch)) {
-    const jobs = page.filter(wanted);
-    for (const [i, spec] of (await readSpecs(store, jobs)).entries())
-      if (spec) yield { job: jobs[i] as JobRecord, spec };
+    for (const jobs of await portions(store, page.filter(wanted), (job) => keys.spec(job.id))) {
+      for (const [i, spec] of (await readSpecs(store, jobs)).entries())
+        if (spec) yield { job: jobs[i] as JobRecord, spec };
+    }
   }
 }
 

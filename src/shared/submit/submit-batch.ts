@@ -5,10 +5,11 @@ import type { JobSpec } from '../domain/job-request.js';
 import type { JsonObject } from '../domain/messages.js';
 import type { AboutBatch } from '../store/batches.js';
 import { storedBudget } from '../store/records.js';
-import { packSpec, sharedSpec } from '../store/specs.js';
+import { packSpec } from '../store/specs.js';
 import { chunks } from './chunks.js';
 import { removeWork } from './end-work.js';
 import {
+  acceptedEarlier,
   acceptedId,
   deadlineForChange,
   deadlineForNewWork,
@@ -30,12 +31,14 @@ export interface BatchRequest {
 
 /** Stores a batch whole or not at all: its rows are staged unseen, and one write makes them exist. Returns its id. */
 export async function submitBatch(intake: Intake, request: BatchRequest, submitter: Submitter): Promise<string> {
+  const earlier = await acceptedEarlier(intake.store, submitter);
+  if (earlier) return earlier;
   await deadlineForNewWork(intake.store);
   const survey = await surveyRows(intake.resolver, request.rows(), request.options, submitter.owner);
   const stagedId = newId('batch');
   let id: string | undefined;
   try {
-    await stageRows(intake, request, stagedId, sharedSpec(survey.first.spec), submitter.owner);
+    await stageRows(intake, request, stagedId, survey.shared, submitter.owner);
     id = await commit(intake, request, stagedId, survey, submitter);
   } finally {
     // Where Redis cannot be reached, the upload's lease runs out and a worker removes it.
@@ -100,7 +103,5 @@ async function commit(
     origin: request.origin,
   };
   const args = { batch, settings, deadline: await deadlineForChange(store), idempotency: storedIdempotency(submitter) };
-  return acceptedId(
-    await store.run('commit-batch', args, [JSON.stringify(sharedSpec(survey.first.spec)), JSON.stringify(about)]),
-  );
+  return acceptedId(await store.run('commit-batch', args, [JSON.stringify(survey.shared), JSON.stringify(about)]));
 }

@@ -1,10 +1,19 @@
 import { newId } from '../domain/ids.js';
 import type { JobFields } from '../domain/job-request.js';
 import { packSpec } from '../store/specs.js';
-import { acceptedId, deadlineForNewWork, type Intake, type Submitter, storedIdempotency } from './intake.js';
+import {
+  acceptedEarlier,
+  acceptedId,
+  deadlineForNewWork,
+  type Intake,
+  type Submitter,
+  storedIdempotency,
+} from './intake.js';
 
 /** Returns the job's id. */
 export async function submitJob(intake: Intake, fields: JobFields, submitter: Submitter): Promise<string> {
+  const earlier = await acceptedEarlier(intake.store, submitter);
+  if (earlier) return earlier;
   const { store, resolver } = intake;
   const resolved = resolver.resolve(fields);
   resolver.requireBoundable(resolved.spec, [resolved.budget, ...resolver.standingBudgets(submitter.owner)]);

@@ -1,11 +1,12 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import type { BatchOptions, DryRun, ResultColumns, Row } from '../domain/batch.js';
-import { jobFieldsSchema } from '../domain/job-request.js';
+import { type JobSpec, jobFieldsSchema } from '../domain/job-request.js';
 import { toNanos, toUsd } from '../domain/money.js';
 import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../domain/refusal.js';
-import { MAX_BATCH_ROWS } from '../domain/sizes.js';
+import { MAX_BATCH_BYTES, MAX_BATCH_ROWS } from '../domain/sizes.js';
 import { refuseWebhookUrl } from '../domain/webhook-address.js';
 import { worstCase } from '../ledger/worst-case.js';
+import { sharedSpec } from '../store/specs.js';
 import type { Obstacles, ResolvedJob, Resolver } from './resolver.js';
 
 const MAX_PROBLEMS = 100;
@@ -16,7 +17,7 @@ const GUESSED_TURNS = 10;
 /** What one pass over a batch's rows found. Nothing is stored until all of them have passed. */
 export interface Survey extends Obstacles {
   dryRun: DryRun;
-  first: ResolvedJob;
+  shared: Partial<JobSpec>;
   columns: ResultColumns;
   guessedTurns: number;
 }
@@ -50,7 +51,7 @@ export async function surveyRows(
   const problems: RowProblem[] = [];
   const obstacles: Obstacles = { unbounded: undefined, unpriced: undefined };
   let first: ResolvedJob | undefined;
-  let [total, pricedRows, worstNanos, guessedTurns] = [0, 0, 0, 1];
+  let [total, pricedRows, worstNanos, promptLength, guessedTurns] = [0, 0, 0, 0, 1];
 
   for await (const row of politely(rows)) {
     if (++total > MAX_BATCH_ROWS)
@@ -58,6 +59,8 @@ export async function surveyRows(
     try {
       const job = resolveRow(resolver, row, options);
       const { spec, budget } = job;
+      for (const { content } of spec.messages)
+        promptLength += (typeof content === 'string' ? content : JSON.stringify(content ?? '')).length;
       claimCustomId(lineOfId, spec.custom_id, row.line);
       const { unbounded, unpriced } = resolver.requireBoundable(spec, [budget, ...budgets]);
       obstacles.unbounded ??= unbounded;
@@ -76,6 +79,8 @@ export async function surveyRows(
       // Finding a schema too costly is costly itself.
       if (problems.length === MAX_PROBLEMS || /output_schema$|parameters$/.test(error.param ?? '')) break;
     }
+    // A template, or a prompt that the rows share, can make a small file into a huge batch.
+    if (promptLength > MAX_BATCH_BYTES) throw promptsTooLarge(row.line);
   }
 
   if (problems[0]) {
@@ -98,10 +103,17 @@ export async function surveyRows(
   return {
     ...obstacles,
     dryRun,
-    first,
+    shared: sharedSpec(first.spec, { ...options.defaults, ...options.overrides }),
     guessedTurns,
     columns: { input: [...columns.input], output: [...columns.output] },
   };
+}
+
+function promptsTooLarge(line: number): Refusal {
+  return new Refusal(
+    'too_large',
+    `By line ${line} the prompts come to over ${MAX_BATCH_BYTES / 2 ** 20} MB, the limit for a batch. Split the file, or move the text that rows share into defaults.instructions.`,
+  );
 }
 
 function claimCustomId(lineOfId: Map<string, number>, customId: string | null, line: number): void {
