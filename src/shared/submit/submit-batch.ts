@@ -103,5 +103,10 @@ async function commit(
     origin: request.origin,
   };
   const args = { batch, settings, deadline: await deadlineForChange(store), idempotency: storedIdempotency(submitter) };
-  return acceptedId(await store.run('commit-batch', args, [JSON.stringify(survey.shared), JSON.stringify(about)]));
+  return acceptedId(
+    await store.run('commit-batch', args, [
+      JSON.stringify({ ...survey.shared, never_wait: request.neverPause }),
+      JSON.stringify(about),
+    ]),
+  );
 }

@@ -1,5 +1,5 @@
 import { newId } from '../domain/ids.js';
-import type { JobFields } from '../domain/job-request.js';
+import type { JobFields, JobSpec } from '../domain/job-request.js';
 import { packSpec } from '../store/specs.js';
 import {
   acceptedEarlier,
@@ -11,7 +11,12 @@ import {
 } from './intake.js';
 
 /** Returns the job's id. */
-export async function submitJob(intake: Intake, fields: JobFields, submitter: Submitter): Promise<string> {
+export async function submitJob(
+  intake: Intake,
+  fields: JobFields,
+  submitter: Submitter,
+  mode: Pick<JobSpec, 'never_wait'> = {},
+): Promise<string> {
   const earlier = await acceptedEarlier(intake.store, submitter);
   if (earlier) return earlier;
   const { store, resolver } = intake;
@@ -19,7 +24,7 @@ export async function submitJob(intake: Intake, fields: JobFields, submitter: Su
   resolver.requireBoundable(resolved.spec, [resolved.budget, ...resolver.standingBudgets(submitter.owner)]);
   const job = { id: newId('job'), owner: submitter.owner, ...resolver.recordOf(resolved) };
   const args = { job, deadline: await deadlineForNewWork(store), idempotency: storedIdempotency(submitter) };
-  const id = acceptedId(await store.run('create-job', args, [packSpec(resolved.spec)]));
+  const id = acceptedId(await store.run('create-job', args, [packSpec({ ...resolved.spec, ...mode })]));
   intake.dispatchSoon();
   return id;
 }
