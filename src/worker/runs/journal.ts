@@ -1,10 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Conversation } from '../../shared/domain/conversation.js';
 import { addCounts, type Counts, type Step } from '../../shared/domain/log.js';
 import type { ScriptName } from '../../shared/store/scripts.js';
 import type { Reply, Store } from '../../shared/store/store.js';
 import type { HoldRequest, HoldResult, Journal, Settlement, ToolReport } from '../agent/journal-port.js';
 import type { ModelFailure } from '../agent/model-port.js';
-import { persistently } from './persistently.js';
+import { persistently, RETRY_MS } from './persistently.js';
 
 const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.result'];
 
@@ -57,6 +58,7 @@ export class RedisJournal implements Journal {
 
   async hold(call: HoldRequest, mayPark: boolean): Promise<HoldResult> {
     const [word, ...values] = await this.send('hold', { call, may_park: mayPark });
+    if (word === 'saved') return sleep(RETRY_MS).then(() => this.hold(call, mayPark));
     if (word === 'held') {
       const [id, cap, usd, tokens] = values as [string, number, number, number];
       return { kind: 'held', id, cap: cap || null, usd, tokens };
@@ -83,18 +85,27 @@ export class RedisJournal implements Journal {
   }
 
   send(script: ScriptName, args: object = {}, payload?: string): Promise<Reply> {
-    const { job, token, entries, unsaved } = this;
-    const step = { job, token, seq: ++this.seq, entries: entries.length, ...unsaved, ...args };
-    const payloads = payload === undefined ? entries : [...entries, payload];
+    const step = { ...this.unsaved, ...args, entries: this.entries.length };
+    const payloads = payload === undefined ? this.entries : [...this.entries, payload];
     this.entries = [];
     this.unsaved = undefined;
     // If one script fails, all later ones do: the log must have no gap.
-    const reply = this.last.then(async () => {
-      const reply = await persistently(() => this.store.run(script, step, payloads));
-      this.fenced ||= reply[0] === 'fenced';
-      return reply;
-    });
+    const reply = this.last.then(() => this.deliver(script, step, payloads));
     this.last = reply;
+    return reply;
+  }
+
+  private async deliver(script: ScriptName, step: object, payloads: string[]): Promise<Reply> {
+    const numbered = { ...step, job: this.job, token: this.token, seq: ++this.seq };
+    const reply = await persistently(() =>
+      this.store.run(script, numbered, payloads).catch((error: Error) => {
+        // A full Redis refuses a hold, but what rides with it has been paid for. Should the hold have landed
+        // after all, the same number brings its reply.
+        if (error.message.startsWith('OOM')) return this.store.run('save', numbered, payloads);
+        throw error;
+      }),
+    );
+    this.fenced ||= reply[0] === 'fenced';
     return reply;
   }
 }

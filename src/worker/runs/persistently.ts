@@ -3,14 +3,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 /** Replies of a Redis that is up, but cannot take the command just now. Outages are ridden out by the connection. */
 const PASSING = /^(OOM|LOADING|BUSY|READONLY|MISCONF|MASTERDOWN|NOREPLICAS|TRYAGAIN)\b/;
 
+export const RETRY_MS = 500;
+
 /** For commands that are safe to send twice. */
 export async function persistently<Value>(send: () => Promise<Value>): Promise<Value> {
   for (;;) {
     try {
       return await send();
     } catch (error) {
-      if (!(error instanceof Error && PASSING.test(error.message))) throw error;
-      await sleep(500);
+      // The connection sends commands again by itself, but not the rest of a pipeline that was partly answered.
+      if (!(error instanceof Error && (PASSING.test(error.message) || error.name === 'AbortError'))) throw error;
+      await sleep(RETRY_MS);
     }
   }
 }

@@ -8,12 +8,14 @@ import { type Ending, failure, type Outcome } from '../agent/run.js';
 import type { Pacer } from '../upkeep/pacer.js';
 import { type Claim, claimJob } from './claim.js';
 import { concludeRun } from './conclude.js';
+import { persistently } from './persistently.js';
 import { prepareRun, type Services } from './prepare.js';
 
 interface ActiveRun {
   jobId: string;
   batch?: string;
   abort: AbortController;
+  ending?: Promise<Ending | undefined>;
 }
 
 /** Runs the jobs that BullMQ hands to this worker: claim, prepare, loop, conclude. */
@@ -28,23 +30,7 @@ export class Runner {
   ) {}
 
   async process(entry: Job<QueueEntry>): Promise<void> {
-    const token = randomToken();
-    const active: ActiveRun = { jobId: entry.data.id, abort: new AbortController() };
-    setMaxListeners(0, active.abort.signal);
-    this.active.set(token, active);
-    let ending: Ending | undefined;
-    try {
-      const claim = await claimJob(this.services.store, entry.data, entry.attemptsStarted, token);
-      if (claim) {
-        active.batch = claim.batch;
-        if (claim.batch) this.pacer.rowStarted(this.active.size);
-        this.services.histograms.observeQueueWait(Date.now() - entry.timestamp);
-        ending = await concludeRun(this.services, claim, await this.run(claim, active.abort.signal));
-        this.pacer.runEnded(!ending || claim.depth > 0);
-      }
-    } finally {
-      this.active.delete(token);
-    }
+    const ending = (await this.rejoin(entry)) ?? (await this.start(entry));
     // Bull Board keeps one entry for each ending, and none for the waits on the way.
     if (!ending) entry.opts.removeOnComplete = true;
     if (ending?.errorCode) throw new UnrecoverableError(ending.errorCode);
@@ -71,6 +57,36 @@ export class Runner {
 
   abortAll(): void {
     for (const run of this.active.values()) run.abort.abort();
+  }
+
+  /**
+   * After a pause of this process or of Redis, BullMQ may hand back an entry that is still running here.
+   * Taking the job over from ourselves would pay for its call twice.
+   */
+  private async rejoin(entry: Job<QueueEntry>): Promise<Ending | undefined> {
+    if (entry.attemptsStarted === 1) return undefined;
+    const job = await persistently(() => this.services.store.record<JobRecord>(entry.data.id));
+    return job?.token && job.wake === entry.data.wake ? this.active.get(job.token)?.ending : undefined;
+  }
+
+  private start(entry: Job<QueueEntry>): Promise<Ending | undefined> {
+    const token = randomToken();
+    const active: ActiveRun = { jobId: entry.data.id, abort: new AbortController() };
+    setMaxListeners(0, active.abort.signal);
+    this.active.set(token, active);
+    active.ending = this.claimAndRun(entry, token, active).finally(() => this.active.delete(token));
+    return active.ending;
+  }
+
+  private async claimAndRun(entry: Job<QueueEntry>, token: string, active: ActiveRun): Promise<Ending | undefined> {
+    const claim = await claimJob(this.services.store, entry.data, entry.attemptsStarted, token);
+    if (!claim) return undefined;
+    active.batch = claim.batch;
+    if (claim.batch) this.pacer.rowStarted(this.active.size);
+    this.services.histograms.observeQueueWait(Date.now() - entry.timestamp);
+    const ending = await concludeRun(this.services, claim, await this.run(claim, active.abort.signal));
+    this.pacer.runEnded(!ending || claim.depth > 0);
+    return ending;
   }
 
   private async run(claim: Claim, signal: AbortSignal): Promise<Outcome> {

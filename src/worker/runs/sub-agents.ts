@@ -9,6 +9,7 @@ import type { SubAgents } from '../agent/journal-port.js';
 import type { AgentTool, ToolOutcome } from '../agent/tool-port.js';
 import { cutResult } from '../tools/results.js';
 import type { Claim } from './claim.js';
+import { persistently } from './persistently.js';
 
 const MAX_DEPTH = 5;
 
@@ -36,7 +37,7 @@ export class StoredSubAgents implements SubAgents {
   }
 
   async outcomeOf(jobId: string, tool: AgentTool | undefined): Promise<ToolOutcome | undefined> {
-    const job = await readJob(this.store, jobId);
+    const job = await persistently(() => readJob(this.store, jobId));
     if (!job || !hasEnded(job.status)) return undefined;
     const { stop_reason, detail, output } = job;
     const content = JSON.stringify({ stop_reason, detail: detail ?? undefined, output });

@@ -1,3 +1,4 @@
+--@allow-oom
 -- Starts a sub-agent, in the same step as the log entry that names it. args.child is the new job; the last payload
 -- is its spec.
 --@include step intake

@@ -52,15 +52,22 @@ local function serve_lines()
   return #ids > 0
 end
 
--- Each batch that may admit rows now, with the numbers of its next rows, and how many rows are running in all.
+local function last_admissible_row(batch)
+  return batch.first or batch.total
+end
+
+-- Each batch that may admit rows now, with the most that it may have under way, and how many rows are running in all.
 local function hungry_batches()
   local hungry, running = {}, 0
   for _, id in ipairs(take_turns('feeding')) do
     local batch = load(id)
-    if not batch or batch.status ~= 'running' or redis.call('EXISTS', prefix .. id .. ':backlog') == 0 then
+    local is_running = batch and batch.status == 'running'
+    local ready = is_running and redis.call('ZCOUNT', prefix .. id .. ':backlog', 0, last_admissible_row(batch)) or 0
+    if ready == 0 then
       redis.call('ZREM', prefix .. 'feeding', id)
     elseif not (batch.halt or tripped_streak(batch)) then
-      hungry[#hungry + 1] = { batch = batch, most = affordable_rows(batch), open = batch.admitted or 0, taken = 0 }
+      local open = batch.admitted or 0
+      hungry[#hungry + 1] = { batch = batch, most = math.min(affordable_rows(batch), open + ready), open = open, taken = 0 }
       running = running + (batch.running or 0)
     end
   end
@@ -85,7 +92,7 @@ local function feed_batches()
   end
   for _, entry in ipairs(hungry) do
     local backlog = prefix .. entry.batch.id .. ':backlog'
-    local ids = redis.call('ZRANGE', backlog, 0, entry.batch.first or '+inf', 'BYSCORE', 'LIMIT', 0, entry.taken)
+    local ids = redis.call('ZRANGE', backlog, 0, last_admissible_row(entry.batch), 'BYSCORE', 'LIMIT', 0, entry.taken)
     for _, id in ipairs(ids) do
       local row = load(id)
       set_admitted(row, true)

@@ -63,8 +63,8 @@ local function held_back(job, batch, pool)
   if not batch then return end
   if batch.halt then return park(pause_at_gate, job, batch, batch.halt) end
   if not (job.row and call.is_model) then return end
-  local streak, source = tripped_streak(batch)
-  if streak and string.find(source, '^tool:') then return park(join_backlog, job, streak.detail) end
+  local tool_is_down = tripped_streak(batch, '^tool:')
+  if tool_is_down then return park(join_backlog, job, tool_is_down.detail) end
   if should_yield(job, batch) then return park(join_backlog, job, 'Older jobs finish first, as the budget is low.') end
 end
 

@@ -8,7 +8,7 @@
 
 return step(function(job, batch, pending)
   charge_open_holds(job)
-  local tool_is_down = args.awaits == 'tool_retry' and tripped_streak(batch)
+  local tool_is_down = args.awaits == 'tool_retry' and tripped_streak(batch, '^tool:')
   if tool_is_down and job.row then
     join_backlog(job, args.detail)
   elseif tool_is_down or args.awaits == 'mended' then

@@ -14,11 +14,11 @@ local function reopen(job, change, spec)
   if change.budget then set_budget(job, change.budget) end
   if batch then
     add(batch, 'ended_' .. job.stop_reason, -1)
-    if job.stop_reason ~= 'cancelled' then add(batch, 'ended_usd', -(job.spent_usd or 0)) end
+    add(batch, 'ended_usd', -(job.ended_usd or 0))
   end
   job.reopened_by, job.label, job.hooked, job.unpriced = args.request, change.label, change.hooked, job.unpriced or change.unpriced
   job.stop_reason, job.error_code, job.finished_at, job.begun, job.ran_ms = nil, nil, nil, nil, nil
-  job.takeovers, job.failures, job.timeouts, job.rank = nil, nil, nil, nil
+  job.takeovers, job.failures, job.timeouts, job.rank, job.ended_usd = nil, nil, nil, nil, nil
   redis.call('SET', prefix .. job.id .. ':spec', spec)
   append(job, ARGV[FIRST_PAYLOAD])
   if batch then

@@ -10,7 +10,10 @@ if args.budget then
   set_budget(scope, args.budget)
 end
 touch(scope).halt, scope.halt_cause, scope.streaks, scope.first = nil, nil, nil, nil
-if scope.total then review(scope) end
+if scope.total then
+  redis.call('ZADD', prefix .. 'feeding', 'NX', 0, scope.id)
+  review(scope)
+end
 if scope.tickets then
   open_gate(scope)
   pass_gate(scope)

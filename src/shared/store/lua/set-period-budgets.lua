@@ -9,7 +9,8 @@ for _, budget in ipairs(args.budgets) do
   if differs and not (args.only_missing and scope.configured) then
     -- A day's spend is part of its month's, but a month's says nothing about today's.
     local to_days = budget.per == 'day' and scope.per ~= 'day'
-    scope.per, scope.period_end = budget.per, to_days and 0 or period_end(budget.per)
+    if scope.per ~= budget.per then scope.period_end = to_days and 0 or period_end(budget.per) end
+    scope.per = budget.per
     set_budget(periodic(budget.id), budget)
     open_gate(scope)
   end

@@ -5,8 +5,8 @@
 
 local LEASE_MS = 10000
 local batch = load(args.batch) or args.after == 0 and create({ id = args.batch, owner = args.owner, total = 0 })
-if not batch or batch.removed then return { 'too_late' } end
-if batch.total ~= args.after then return { 'staged' } end
+if not batch or batch.removed or batch.total < args.after then return { 'too_late' } end
+if batch.total > args.after then return { 'staged' } end
 
 local backlog = {}
 for i, row in ipairs(args.rows) do

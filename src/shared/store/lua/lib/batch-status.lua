@@ -3,9 +3,9 @@
 -- A streak is one cause of trouble that came up again and again with no success between.
 local STREAK_LIMIT = 20
 
-local function tripped_streak(batch)
+local function tripped_streak(batch, source_pattern)
   for source, streak in pairs(batch.streaks or {}) do
-    if streak.count >= STREAK_LIMIT then return streak, source end
+    if streak.count >= STREAK_LIMIT and string.find(source, source_pattern or '') then return streak, source end
   end
 end
 

@@ -8,7 +8,9 @@ local function count_ending(row, ending)
   add(batch, 'ended_' .. ending.stop_reason, 1)
   if ending.stop_reason == 'cancelled' then return end
   add(batch, 'invocations', 1)
-  add(batch, 'ended_usd', row.spent_usd)
+  -- Kept on the row, since a late correction may change its spend before it is reopened.
+  row.ended_usd = row.spent_usd
+  add(batch, 'ended_usd', row.ended_usd)
   if ending.error_code then
     local detail = 'The last ' .. STREAK_LIMIT .. ' jobs all failed in the same way: ' .. ending.detail
     extend_streak(batch, 'jobs', ending.error_code, 1, detail)
@@ -21,6 +23,8 @@ end
 -- `ending` is { status, stop_reason, detail, error_code }, and `output` is JSON.
 local function end_job(job, ending, output)
   if job.row and job.status == 'queued' then redis.call('ZREM', prefix .. job.batch .. ':backlog', job.id) end
+  -- Only jobs at a gate end their streak when it opens, so without them the batch would stay paused.
+  if job.gate and job.batch then end_streak(load(job.batch), 'budget') end
   detach(job)
   for id in pairs(job.children or {}) do cancel(load(id), 'Its parent has ended.') end
   charge_open_holds(job)

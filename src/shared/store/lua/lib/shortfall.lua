@@ -7,7 +7,7 @@ local function amount_text(unit, amount)
 end
 
 local function describe_shortfall(job, scope, need)
-  local unit = UNITS[need.usd > unspent(scope, UNITS[1]) and 1 or 2]
+  local unit = UNITS[need.tokens > unspent(scope, UNITS[2]) and 2 or 1]
   local owner = scope == job and "The job's"
     or scope.id == job.batch and "The batch's"
     or scope.id == 'pool' and "The pool's"
