@@ -30,7 +30,12 @@ export function nextStep(run: Run): NextStep {
     const output = verdict && 'output' in verdict ? verdict.output : undefined;
     return { kind: 'end', reason: 'limit_turns', detail: describeUse('turns', limits, used), output };
   }
-  if (run.conversation.unanswered().length > 0) return { kind: 'run_tools' };
+  const unanswered = run.conversation.unanswered();
+  // The turn's other calls are not made: their results could not be in the caller's next request.
+  if ('never_wait' in run.spec && run.spec.never_wait && unanswered.some((open) => open.asks === 'result')) {
+    return { kind: 'end', reason: 'end_turn', detail: "The calls to the caller's functions were returned to it." };
+  }
+  if (unanswered.length > 0) return { kind: 'run_tools' };
   if (verdict && 'output' in verdict) return { kind: 'end', reason: 'end_turn', detail: null, output: verdict.output };
   if (verdict && repairs >= MAX_REPAIRS) {
     return failure({
