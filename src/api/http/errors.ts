@@ -1,7 +1,8 @@
-import type { ErrorRequestHandler } from 'express';
+import type { ErrorRequestHandler, Request, Response } from 'express';
 import { z } from 'zod';
+import type { Config } from '../../shared/config/config.js';
 import { withoutSecrets } from '../../shared/config/secrets.js';
-import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { invalid, Refusal, type RowProblem } from '../../shared/domain/refusal.js';
 import type { Services } from '../services.js';
 
 export const errorSchema = z.object({
@@ -12,6 +13,16 @@ export const errorSchema = z.object({
     rows: z.array(z.object({ line: z.int(), message: z.string() })).optional(),
   }),
 });
+
+export interface Failure {
+  status: number;
+  code: string;
+  message: string;
+  param?: string | null;
+  rows?: RowProblem[];
+}
+
+const BUG: Failure = { status: 500, code: 'internal_error', message: 'Stipend itself failed. Its log says why.' };
 
 /** What ioredis and Redis say when a command could not be carried out through no fault of ours. */
 const REDIS_AWAY =
@@ -34,17 +45,25 @@ export function answerErrors({ config, log }: Services): ErrorRequestHandler {
     const refusal = asRefusal(error);
     if (!refusal) log.error({ err: error, method: request.method, path: request.path }, 'A request broke down.');
     if (response.headersSent) return void response.destroy();
-
-    const {
-      status = 500,
-      code = 'internal_error',
-      message = 'Stipend itself failed. Its log says why.',
-      param = null,
-      rows,
-    } = refusal ?? {};
-    if (status === 401) response.set('www-authenticate', 'Basic realm="Stipend"');
-    // A message may quote what the caller sent.
-    const body = withoutSecrets(JSON.stringify({ error: { code, message, param, rows } }), config.secrets);
-    response.status(status).type('json').send(body);
+    sendError(request, response, config, refusal ?? BUG);
   };
+}
+
+export function sendError(request: Request, response: Response, { secrets }: Config, failure: Failure): void {
+  const { status, code, message, param = null, rows } = failure;
+  if (status === 401) response.set('www-authenticate', 'Basic realm="Stipend"');
+  const forOpenAi = /^\/openai\//i.test(request.path);
+  // OpenAI's clients would try a conflict again, and get the same answer.
+  if (forOpenAi && status < 500) response.set('x-should-retry', 'false');
+  const error = forOpenAi ? { message, type: openAiType(status), param, code } : { code, message, param, rows };
+  // A message may quote what the caller sent.
+  response
+    .status(status)
+    .type('json')
+    .send(withoutSecrets(JSON.stringify({ error }), secrets));
+}
+
+function openAiType(status: number): string {
+  if (status === 429) return 'insufficient_quota';
+  return status < 500 ? 'invalid_request_error' : 'server_error';
 }

@@ -9,7 +9,8 @@ export function fieldsFromChatRequest(body: unknown): JsonObject {
   if (!isJsonObject(body)) throw invalid('body', 'body must be a Chat Completions request: {model, messages}.');
   // Clients write null for what they leave unset. Even for limits, it must not lift the default.
   const given = Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null));
-  const { stream = false, n = 1, max_tokens, max_completion_tokens = max_tokens, ...rest } = given;
+  // `store` is about OpenAI's dashboard, and many clients always send it.
+  const { store: _store, stream = false, n = 1, max_tokens, max_completion_tokens = max_tokens, ...rest } = given;
   if (stream !== false) {
     throw invalid('stream', 'stream is not offered here. Remove it, or follow a job at GET /v1/jobs/{id}/events.');
   }

@@ -1,0 +1,109 @@
+import type { Batch, BatchError } from 'openai/resources/batches';
+import { parseId } from '../../shared/domain/ids.js';
+import { readAbout, readBatchRecords } from '../../shared/store/batches.js';
+import { listBatches } from '../../shared/store/listing.js';
+import { type BatchRecord, usageOf } from '../../shared/store/records.js';
+import type { Store } from '../../shared/store/store.js';
+import { unixTime } from './protocol.js';
+import { Shelf, type Shelved } from './shelf.js';
+
+/** What `batches.create` was given, and every batch object repeats. */
+export type Origin = Pick<Batch, 'input_file_id' | 'endpoint' | 'completion_window' | 'metadata'>;
+
+export interface AcceptedBatch extends BatchRecord {
+  origin: Origin;
+}
+
+/** A file that failed validation stores no work, but the protocol still shows it as a batch. */
+export interface FailedBatch extends Shelved {
+  origin: Origin;
+  created_at: number;
+  errors: BatchError[];
+}
+
+export const failedBatches = new Shelf<FailedBatch>('failed-batches');
+
+export type ResultKind = 'output' | 'error';
+
+/** Batches that came through `/v1/batches` have no input file, and are not shown here. */
+export async function readAccepted(
+  store: Store,
+  id: string,
+  sees: string | undefined,
+): Promise<AcceptedBatch | undefined> {
+  const [batch] = parseId(id)?.kind === 'batch' ? await readBatchRecords(store, [id]) : [];
+  return batch && (!sees || batch.owner === sees) ? withOrigin(store, batch) : undefined;
+}
+
+/** Newest first. */
+export async function* listAccepted(
+  store: Store,
+  sees: string | undefined,
+  after?: string,
+): AsyncGenerator<AcceptedBatch> {
+  for await (const record of listBatches(store, { owner: sees, after })) {
+    const batch = await withOrigin(store, record);
+    if (batch) yield batch;
+  }
+}
+
+async function withOrigin(store: Store, batch: BatchRecord): Promise<AcceptedBatch | undefined> {
+  const origin = (await readAbout(store, batch.id))?.origin as Origin | undefined;
+  return origin && { ...batch, origin };
+}
+
+/** A batch has a result file once it has ended, if any line belongs in it. */
+export function resultFileId(batch: BatchRecord, kind: ResultKind): string | undefined {
+  const hasFile = batch.finished_at && countLines(batch)[kind] > 0;
+  return hasFile ? `${batch.id.replace('batch_', 'file-')}-${kind}` : undefined;
+}
+
+function countLines({
+  completed = 0,
+  stopped = 0,
+  failed = 0,
+  cancelled = 0,
+}: BatchRecord): Record<ResultKind, number> {
+  return { output: completed + stopped, error: failed + cancelled };
+}
+
+export function batchObject(batch: AcceptedBatch | FailedBatch): Batch {
+  const common = { id: batch.id, object: 'batch', ...batch.origin, created_at: unixTime(batch.created_at) } as const;
+  if ('errors' in batch) {
+    return {
+      ...common,
+      status: 'failed',
+      failed_at: common.created_at,
+      errors: { object: 'list', data: batch.errors },
+      request_counts: { total: 0, completed: 0, failed: 0 },
+    };
+  }
+  const lines = countLines(batch);
+  const { input_tokens, cached_input_tokens, output_tokens, total_tokens } = usageOf(batch);
+  return {
+    ...common,
+    in_progress_at: common.created_at,
+    ...progressOf(batch),
+    output_file_id: resultFileId(batch, 'output'),
+    error_file_id: resultFileId(batch, 'error'),
+    request_counts: { total: batch.total, completed: lines.output, failed: lines.error },
+    usage: {
+      input_tokens,
+      input_tokens_details: { cached_tokens: cached_input_tokens },
+      output_tokens,
+      // The ledger does not count these apart from the other output.
+      output_tokens_details: { reasoning_tokens: 0 },
+      total_tokens,
+    },
+  };
+}
+
+/** The store also cancels a batch that would pause. To the client that one has completed, with failed lines. */
+function progressOf({ cancel_cause, finished_at }: BatchRecord): Pick<Batch, 'status'> & Partial<Batch> {
+  const wasAsked = cancel_cause === 'request';
+  if (!finished_at) return { status: wasAsked ? 'cancelling' : cancel_cause ? 'finalizing' : 'in_progress' };
+  const at = unixTime(finished_at);
+  return wasAsked
+    ? { status: 'cancelled', cancelling_at: at, cancelled_at: at }
+    : { status: 'completed', finalizing_at: at, completed_at: at };
+}

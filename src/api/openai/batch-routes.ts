@@ -1,0 +1,65 @@
+import { z } from 'zod';
+import { takePage } from '../../shared/store/listing.js';
+import { cancelWork } from '../../shared/submit/end-work.js';
+import { type Call, type Route, route } from '../http/route.js';
+import { found } from '../routes/find.js';
+import { idQuery } from '../routes/queries.js';
+import {
+  type AcceptedBatch,
+  batchObject,
+  type FailedBatch,
+  failedBatches,
+  listAccepted,
+  readAccepted,
+} from './batch-object.js';
+import { createBatch, createBatchSchema } from './create-batch.js';
+import { BASE_PATH, limitSchema, listOf, newestFirst, openAiObject } from './protocol.js';
+
+export const openAiBatchRoutes: Route[] = [
+  route({
+    method: 'post',
+    path: `${BASE_PATH}/batches`,
+    summary: 'Run an uploaded file as a batch. metadata.budget_usd is its budget.',
+    access: 'user',
+    body: createBatchSchema,
+    returns: openAiObject('batch'),
+    handle: async (call) => batchObject(await find({ ...call, id: await createBatch(call) })),
+  }),
+  route({
+    method: 'get',
+    path: `${BASE_PATH}/batches`,
+    summary: 'List the batches that were made from files, newest first.',
+    access: 'user',
+    query: z.strictObject({ limit: limitSchema(20, 100), after: idQuery }),
+    returns: openAiObject('list'),
+    async handle({ services: { store }, caller: { sees }, query: { limit, after } }) {
+      const batches = newestFirst(listAccepted(store, sees, after), failedBatches.list(store, sees, after));
+      const { items, hasMore } = await takePage(batches, limit);
+      return listOf(items.map(batchObject), hasMore);
+    },
+  }),
+  route({
+    method: 'get',
+    path: `${BASE_PATH}/batches/{id}`,
+    summary: 'Read a batch that was made from a file.',
+    access: 'user',
+    returns: openAiObject('batch'),
+    handle: async (call) => batchObject(await find(call)),
+  }),
+  route({
+    method: 'post',
+    path: `${BASE_PATH}/batches/{id}/cancel`,
+    summary: 'End every open line of a batch. Finished lines keep their answers.',
+    access: 'user',
+    returns: openAiObject('batch'),
+    async handle(call) {
+      const batch = await find(call);
+      if (!('errors' in batch)) await cancelWork(call.services.store, batch, 'The batch was cancelled on request.');
+      return batchObject(await find(call));
+    },
+  }),
+];
+
+async function find({ services: { store }, caller: { sees }, id }: Call): Promise<AcceptedBatch | FailedBatch> {
+  return found((await readAccepted(store, id, sees)) ?? (await failedBatches.get(store, id, sees)), 'batch', id);
+}

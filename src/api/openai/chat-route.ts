@@ -1,0 +1,74 @@
+import type { Job } from '../../shared/domain/job.js';
+import { jobFieldsSchema } from '../../shared/domain/job-request.js';
+import { jsonObjectSchema } from '../../shared/domain/messages.js';
+import { parseOrRefuse } from '../../shared/domain/refusal.js';
+import { hasEnded } from '../../shared/domain/status.js';
+import type { JobRecord, PeriodRecord } from '../../shared/store/records.js';
+import { cancelWork } from '../../shared/submit/end-work.js';
+import { submitJob } from '../../shared/submit/submit-job.js';
+import { type Failure, sendError } from '../http/errors.js';
+import { type Call, type Route, route, submitterOf } from '../http/route.js';
+import { fieldsFromChatRequest } from '../input/chat-request.js';
+import { findJob, isAtRest, showJob } from '../routes/find.js';
+import { refuseWaiting } from './approvals.js';
+import { completionOf, hasAnswer } from './completion.js';
+import { BASE_PATH, openAiObject } from './protocol.js';
+
+/** Failures that the request itself caused. Any other lies with a provider or a tool. */
+const REQUEST_FAULTS = ['context_length_exceeded', 'provider_rejected', 'invalid_tools'];
+
+export const chatRoute: Route = route({
+  method: 'post',
+  path: `${BASE_PATH}/chat/completions`,
+  summary: 'Run a job to its end, and answer with one chat completion for the whole loop.',
+  access: 'user',
+  body: jsonObjectSchema.describe('A Chat Completions request. It may add agent, limits, max_turns and budget.'),
+  returns: openAiObject('chat.completion'),
+  async handle(call) {
+    const { services, body, response } = call;
+    const fields = parseOrRefuse(jobFieldsSchema, fieldsFromChatRequest(body));
+    refuseWaiting(services.resolver, fields);
+    // From here on the job may exist, and a retry would be paid for again.
+    response.set('x-should-retry', 'false');
+    const id = await submitJob(services, fields, submitterOf(call, body), { never_wait: true });
+    response.set('x-request-id', id);
+
+    const interruption = await runToEnd({ ...call, id });
+    const job = await showJob({ ...call, id });
+    if (hasAnswer(job)) return completionOf(services.store, job);
+    return sendError(call.request, response, services.config, interruption ?? failureOf(job));
+  },
+});
+
+/** Nobody could collect a later answer, so a job that is left open is cancelled. Returns why. */
+async function runToEnd(call: Call): Promise<Failure | undefined> {
+  const { services, id, gone } = call;
+  const job = await services.watcher
+    .until(id, gone, () => findJob(call), isAtRest)
+    .catch((error) => {
+      cancelWork(services.store, { id }, 'The request that waited for it broke down.').catch(() => {});
+      throw error;
+    });
+  if (hasEnded(job.status)) return undefined;
+  const failure = await whyLeftOpen(call, job);
+  await cancelWork(services.store, job, failure.message);
+  return failure;
+}
+
+async function whyLeftOpen({ services, gone }: Call, { status, detail }: JobRecord): Promise<Failure> {
+  if (!isAtRest({ status })) {
+    const cause = gone.aborted ? 'The client disconnected' : 'The API is stopping';
+    return { status: 503, code: 'unavailable', message: `${cause}, so the job was cancelled.` };
+  }
+  const message = `${detail} This protocol cannot wait, so the job was cancelled.`;
+  if (status === 'waiting') return { status: 409, code: 'conflict', message };
+  const pool = await services.store.record<PeriodRecord>('pool');
+  return pool?.halt
+    ? { status: 503, code: 'pool_paused', message }
+    : { status: 429, code: 'budget_exhausted', message };
+}
+
+function failureOf({ error, detail }: Job): Failure {
+  if (!error) return { status: 409, code: 'cancelled', message: detail ?? 'The job was cancelled.' };
+  return { status: REQUEST_FAULTS.includes(error.code) ? 400 : 502, ...error };
+}

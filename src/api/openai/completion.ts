@@ -1,0 +1,59 @@
+import type { ChatCompletion } from 'openai/resources/chat/completions';
+import type { Job } from '../../shared/domain/job.js';
+import type { Entry, ReplyEntry } from '../../shared/domain/log.js';
+import { textOf } from '../../shared/domain/messages.js';
+import { keys } from '../../shared/store/keys.js';
+import type { Store } from '../../shared/store/store.js';
+import { unixTime } from './protocol.js';
+
+const LOG_TAIL = 8;
+
+export interface Completion extends ChatCompletion {
+  stipend: { job_id: string; stop_reason: Job['stop_reason']; cost_usd: number | null };
+}
+
+export function hasAnswer({ status }: Pick<Job, 'status'>): boolean {
+  return status === 'completed' || status === 'stopped';
+}
+
+/** The whole loop of a job that has an answer, as one completion. */
+export async function completionOf(store: Store, job: Job): Promise<Completion> {
+  const { input_tokens, cached_input_tokens, output_tokens, total_tokens, cost_usd } = job.usage;
+  return {
+    id: job.id.replace('job_', 'chatcmpl-'),
+    object: 'chat.completion',
+    created: unixTime(Date.parse(job.created_at)),
+    model: job.model,
+    choices: [choiceOf(job, await readLastReply(store, job.id))],
+    usage: {
+      prompt_tokens: input_tokens,
+      completion_tokens: output_tokens,
+      total_tokens,
+      prompt_tokens_details: { cached_tokens: cached_input_tokens },
+    },
+    stipend: { job_id: job.id, stop_reason: job.stop_reason, cost_usd },
+  };
+}
+
+function choiceOf({ stop_reason, output }: Job, reply: ReplyEntry | undefined): ChatCompletion.Choice {
+  const text = reply ? textOf(reply.message) : null;
+  // Under an agent's output_schema, the output is the checked value, without any code fence around it.
+  const content = output !== null && typeof output !== 'string' ? JSON.stringify(output) : text;
+  const refusal = typeof reply?.message.refusal === 'string' ? reply.message.refusal : null;
+  const choice = { index: 0, logprobs: null, message: { role: 'assistant', content, refusal } } as const;
+  if (stop_reason === 'refusal') return { ...choice, finish_reason: refusal ? 'stop' : 'content_filter' };
+  if (stop_reason !== 'end_turn') return { ...choice, finish_reason: 'length' };
+
+  const calls = reply?.message.tool_calls?.filter((call) => reply.asks?.[call.id] === 'result');
+  if (!calls?.length) return { ...choice, finish_reason: 'stop' };
+  return { ...choice, message: { ...choice.message, tool_calls: calls }, finish_reason: 'tool_calls' };
+}
+
+/** Reads from the end, so that a job of 1,000 turns costs no more than one of two. */
+async function readLastReply({ redis }: Store, jobId: string): Promise<ReplyEntry | undefined> {
+  for (let end = -1; ; end -= LOG_TAIL) {
+    const page = await redis.lrange(keys.log(jobId), end - LOG_TAIL + 1, end);
+    const reply = page.map((json): Entry => JSON.parse(json)).findLast((entry) => entry.type === 'model.reply');
+    if (reply || page.length < LOG_TAIL) return reply;
+  }
+}

@@ -1,0 +1,110 @@
+import { createHash, randomUUID } from 'node:crypto';
+import type { BatchError } from 'openai/resources/batches';
+import { z } from 'zod';
+import type { Row } from '../../shared/domain/batch.js';
+import { newId } from '../../shared/domain/ids.js';
+import { type Budget, budgetSchema, jobFieldsSchema } from '../../shared/domain/job-request.js';
+import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { deadlineForNewWork, type Submitter } from '../../shared/submit/intake.js';
+import type { Resolver } from '../../shared/submit/resolver.js';
+import { submitBatch } from '../../shared/submit/submit-batch.js';
+import { type Call, submitterOf } from '../http/route.js';
+import { readRows } from '../input/rows.js';
+import { found } from '../routes/find.js';
+import { refuseWaiting } from './approvals.js';
+import { failedBatches } from './batch-object.js';
+import { retentionMs } from './protocol.js';
+import { OPENAI_PREFIX } from './shelf.js';
+import { openUpload, uploads } from './uploads.js';
+
+/** The client gives each of its three tries ten minutes. */
+const RETRY_WINDOW_SECONDS = 1800;
+
+export const createBatchSchema = z.strictObject({
+  input_file_id: z.string(),
+  endpoint: z.enum(['/v1/chat/completions', '/chat/completions'], { error: 'only /v1/chat/completions can be run.' }),
+  completion_window: z.string().max(20).default('24h'),
+  metadata: z
+    .record(z.string().max(64), z.union([z.string().max(512), z.number()], { error: 'must be a short text.' }))
+    .refine((metadata) => Object.keys(metadata).length <= 16, 'may have at most 16 keys.')
+    .nullable()
+    .default(null),
+  output_expires_after: z.unknown().optional().describe('Ignored: results are kept for retention_days.'),
+});
+type CreateBatch = z.infer<typeof createBatchSchema>;
+
+/** Returns the id of the batch, which is a failed one if the file does not pass validation. */
+export async function createBatch(call: Call<unknown, CreateBatch>): Promise<string> {
+  const { services, caller, body } = call;
+  const { store, resolver, config } = services;
+  const { input_file_id, endpoint, completion_window } = body;
+  const metadata = body.metadata && Object.fromEntries(Object.entries(body.metadata).map(([k, v]) => [k, String(v)]));
+  const origin = { input_file_id, endpoint, completion_window, metadata };
+  const options = { budget: budgetIn(metadata ?? {}), metadata: metadata ?? {} };
+  const file = found(await uploads.get(store, input_file_id, caller.sees), 'uploaded file', input_file_id);
+  const lines = readRows(() => openUpload(store, file), { filename: file.filename });
+  const rows = (): AsyncIterable<Row> => withoutWaiting(resolver, lines);
+  await deadlineForNewWork(store);
+  const submitter = await submitterAcrossRetries(call);
+  try {
+    return await submitBatch(services, { options, rows, neverPause: true, origin }, submitter);
+  } catch (error) {
+    if (!(error instanceof Refusal) || !['invalid_request', 'too_large'].includes(error.code)) throw error;
+    const failed = { id: newId('batch'), owner: caller.owner, origin, created_at: Date.now(), errors: errorsOf(error) };
+    await failedBatches.put(store, failed, retentionMs(config));
+    return failed.id;
+  }
+}
+
+function budgetIn({ budget_usd, ...others }: Record<string, string>): Budget | undefined {
+  // Taken for a label, a misspelt budget would leave the batch with none.
+  const misspelt = Object.keys(others).find((name) =>
+    /^(max|usd)?bud?get(usd|tokens)?$/i.test(name.replace(/[\W_]/g, '')),
+  );
+  if (misspelt) throw invalid(`metadata.${misspelt}`, `metadata.${misspelt} sets no budget. Name it budget_usd.`);
+  if (budget_usd === undefined) return undefined;
+  const { data: budget } = budgetSchema.safeParse({ usd: Number(budget_usd) });
+  if (budget) return budget;
+  throw invalid(
+    'metadata.budget_usd',
+    `metadata.budget_usd is ${JSON.stringify(budget_usd)}. Give dollars above 0 and at most 1,000,000, such as "2.50".`,
+  );
+}
+
+/**
+ * The official clients send no Idempotency-Key, but they number their retries.
+ * So a first try draws a new key, and a retry takes the key of the last try with the same body.
+ */
+async function submitterAcrossRetries(call: Call): Promise<Submitter> {
+  const { services, caller, request, body } = call;
+  const submitter = submitterOf(call, body);
+  if (submitter.idempotency) return submitter;
+  const fingerprint = createHash('sha256')
+    .update(JSON.stringify([caller.owner, body]))
+    .digest('base64url');
+  const lastTry = `${OPENAI_PREFIX}last-try:${fingerprint}`;
+  const isRetry = Number(request.get('x-stainless-retry-count')) > 0;
+  const key = (isRetry && (await services.store.redis.get(lastTry))) || randomUUID();
+  await services.store.redis.set(lastTry, key, 'EX', RETRY_WINDOW_SECONDS);
+  return { ...submitter, idempotency: { key, fingerprint } };
+}
+
+async function* withoutWaiting(resolver: Resolver, rows: AsyncIterable<Row>): AsyncGenerator<Row> {
+  for await (const row of rows) yield 'problem' in row ? row : checkTools(resolver, row);
+}
+
+function checkTools(resolver: Resolver, row: Extract<Row, { fields: unknown }>): Row {
+  // Fields that do not parse are reported with the batch's other checks.
+  const { data } = jobFieldsSchema.safeParse({ agent: row.fields.agent, tools: row.fields.tools });
+  try {
+    if (data) refuseWaiting(resolver, data);
+    return row;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return { line: row.line, problem: error.message };
+  }
+}
+
+function errorsOf({ code, message, param, rows }: Refusal): BatchError[] {
+  return (rows ?? [{ line: null, message }]).map((problem) => ({ code, param, ...problem }));
+}
