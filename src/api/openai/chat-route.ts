@@ -14,8 +14,9 @@ import { refuseWaiting } from './approvals.js';
 import { completionOf, hasAnswer } from './completion.js';
 import { BASE_PATH, openAiObject } from './protocol.js';
 
-/** Failures that the request itself caused. Any other lies with a provider or a tool. */
-const REQUEST_FAULTS = ['context_length_exceeded', 'provider_rejected', 'invalid_tools'];
+/** The codes, mostly providers' own, that lay a failure on the request. */
+const REQUEST_FAULT =
+  /^(context_length_exceeded|invalid_(request_error|value|tools)|unsupported_\w+|http_(400|413|422))$/;
 
 export const chatRoute: Route = route({
   method: 'post',
@@ -70,5 +71,5 @@ async function whyLeftOpen({ services, gone }: Call, { status, detail }: JobReco
 
 function failureOf({ error, detail }: Job): Failure {
   if (!error) return { status: 409, code: 'cancelled', message: detail ?? 'The job was cancelled.' };
-  return { status: REQUEST_FAULTS.includes(error.code) ? 400 : 502, ...error };
+  return { status: REQUEST_FAULT.test(error.code) ? 400 : 502, ...error };
 }
