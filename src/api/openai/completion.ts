@@ -39,9 +39,11 @@ function choiceOf({ stop_reason, output }: Job, reply: ReplyEntry | undefined): 
   const text = reply ? textOf(reply.message) : null;
   // Under an agent's output_schema, the output is the checked value, without any code fence around it.
   const content = output !== null && typeof output !== 'string' ? JSON.stringify(output) : text;
-  const refusal = typeof reply?.message.refusal === 'string' ? reply.message.refusal : null;
-  const choice = { index: 0, logprobs: null, message: { role: 'assistant', content, refusal } } as const;
-  if (stop_reason === 'refusal') return { ...choice, finish_reason: refusal ? 'stop' : 'content_filter' };
+  const choice = { index: 0, logprobs: null, message: { role: 'assistant', content, refusal: null } } as const;
+  if (stop_reason === 'refusal') {
+    const message = { ...choice.message, content: null, refusal: text };
+    return { ...choice, message, finish_reason: text ? 'stop' : 'content_filter' };
+  }
   if (stop_reason !== 'end_turn') return { ...choice, finish_reason: 'length' };
 
   const calls = reply?.message.tool_calls?.filter((call) => reply.asks?.[call.id] === 'result');
