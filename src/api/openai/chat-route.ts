@@ -31,7 +31,7 @@ export const chatRoute: Route = route({
     refuseWaiting(services.resolver, fields);
     // From here on the job may exist, and a retry would be paid for again.
     response.set('x-should-retry', 'false');
-    const id = await submitJob(services, fields, submitterOf(call, body), { never_wait: true });
+    const id = await submitJob(services, fields, await submitterOf(call, [body]), { never_wait: true });
     response.set('x-request-id', id);
 
     const interruption = await runToEnd({ ...call, id });

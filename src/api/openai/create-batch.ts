@@ -77,7 +77,7 @@ function budgetIn({ budget_usd, ...others }: Record<string, string>): Budget | u
  */
 async function submitterAcrossRetries(call: Call): Promise<Submitter> {
   const { services, caller, request, body } = call;
-  const submitter = submitterOf(call, body);
+  const submitter = await submitterOf(call, [body]);
   if (submitter.idempotency) return submitter;
   const fingerprint = createHash('sha256')
     .update(JSON.stringify([caller.owner, body]))

@@ -1,6 +1,8 @@
 import type { Job } from '../../shared/domain/job.js';
 import { readRows } from '../../shared/store/batches.js';
 import { describeJobs } from '../../shared/store/jobs.js';
+import { keys } from '../../shared/store/keys.js';
+import { portions } from '../../shared/store/portions.js';
 import type { BatchRecord } from '../../shared/store/records.js';
 import type { Store } from '../../shared/store/store.js';
 import { listAccepted, type ResultKind, readAccepted, resultFileId } from './batch-object.js';
@@ -42,8 +44,10 @@ export async function* listResultFiles(
 export async function* resultLines(store: Store, { batch, kind }: ResultFile): AsyncGenerator<string> {
   for await (const rows of readRows(store, batch)) {
     const wanted = rows.filter((row) => hasAnswer(row) === (kind === 'output'));
-    const jobs = await describeJobs(store, wanted);
-    yield* await Promise.all(jobs.map(async (job) => `${JSON.stringify(await lineOf(store, batch, job))}\n`));
+    for (const portion of await portions(store, wanted, (row) => keys.spec(row.id))) {
+      const jobs = await describeJobs(store, portion);
+      yield* await Promise.all(jobs.map(async (job) => `${JSON.stringify(await lineOf(store, batch, job))}\n`));
+    }
   }
 }
 
