@@ -4,7 +4,6 @@ import {
   batchSchema,
   continueBatchSchema,
   dryRunSchema,
-  type Row,
   retryBatchSchema,
 } from '../../shared/domain/batch.js';
 import { jobFieldsSchema } from '../../shared/domain/job-request.js';
@@ -12,12 +11,12 @@ import { jsonObjectSchema } from '../../shared/domain/messages.js';
 import { BATCH_STATUSES } from '../../shared/domain/status.js';
 import { eachBatch, readAbout, readResults } from '../../shared/store/batches.js';
 import { listBatches, takePage } from '../../shared/store/listing.js';
-import { cancelWork, removeWork } from '../../shared/submit/end-work.js';
+import { cancelWork, removeQueueEntries, removeWork } from '../../shared/submit/end-work.js';
 import { continueBatch, retryBatch } from '../../shared/submit/steer-batch.js';
 import { submitBatch } from '../../shared/submit/submit-batch.js';
-import { surveyRows } from '../../shared/submit/survey.js';
+import { surveyRows, withinSizes } from '../../shared/submit/survey.js';
 import { type Route, route, submitterOf } from '../http/route.js';
-import { readBatchRequest } from '../input/batch-request.js';
+import { type BatchInput, readBatchRequest } from '../input/batch-request.js';
 import { writeResults } from '../results/write-results.js';
 import { findBatch, found, showAccepted, showBatch } from './find.js';
 import { deletedSchema, fillPage, IDEMPOTENCY_HEADER, pageOf, pageQuery, waitQuery } from './queries.js';
@@ -47,7 +46,7 @@ export const batchRoutes: Route[] = [
       try {
         if (query.dry_run)
           return (await surveyRows(services.resolver, input.rows(), input.options, caller.owner)).dryRun;
-        id = await submitBatch(services, input, await submitterOf(call, [input.options], contentOf(input.rows)));
+        id = await submitBatch(services, input, await submitterOf(call, [input.options], contentOf(input)));
       } finally {
         await input.close();
       }
@@ -149,12 +148,15 @@ export const batchRoutes: Route[] = [
     returns: deletedSchema,
     async handle(call) {
       await removeWork(call.services.store, (await findBatch(call)).id);
+      await removeQueueEntries(call.services.queue, call.id);
       return { id: call.id, deleted: true };
     },
   }),
 ];
 
-/** What rows say, wherever their lines break. */
-async function* contentOf(rows: () => AsyncIterable<Row>): AsyncGenerator<object> {
-  for await (const { line: _line, ...content } of rows()) yield content;
+/** What rows say, wherever their lines break. A template's prompts follow from their data, and can be far longer. */
+async function* contentOf({ rows, options }: BatchInput): AsyncGenerator<unknown> {
+  for await (const row of withinSizes(rows(), options)) {
+    yield 'problem' in row ? row.problem : [options.template ? row.fields.custom_id : row.fields, row.input];
+  }
 }

@@ -10,7 +10,7 @@ import { listJobs, takePage } from '../../shared/store/listing.js';
 import { readLog } from '../../shared/store/logs.js';
 import { readSpecs } from '../../shared/store/specs.js';
 import { answerCalls } from '../../shared/submit/answer-calls.js';
-import { cancelWork, removeWork } from '../../shared/submit/end-work.js';
+import { cancelWork, removeQueueEntries, removeWork } from '../../shared/submit/end-work.js';
 import { continueJob } from '../../shared/submit/reopen.js';
 import { submitJob } from '../../shared/submit/submit-job.js';
 import { type Route, route, submitterOf } from '../http/route.js';
@@ -134,6 +134,7 @@ export const jobRoutes: Route[] = [
       if (batch ?? parent)
         throw new Refusal('conflict', `This job is part of ${batch ?? parent}, and is removed with it.`);
       await removeWork(call.services.store, id);
+      await removeQueueEntries(call.services.queue, id);
       return { id, deleted: true };
     },
   }),

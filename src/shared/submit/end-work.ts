@@ -1,3 +1,4 @@
+import type { Queue } from 'bullmq';
 import { Refusal } from '../domain/refusal.js';
 import type { JobRecord } from '../store/records.js';
 import type { Store } from '../store/store.js';
@@ -16,6 +17,13 @@ export async function removeWork(store: Store, id: string, only: { upload?: true
   const [word] = await store.run('remove', { id, ...only });
   if (word === 'open') throw new Refusal('conflict', `${id} has not ended. Cancel it first.`);
   if (id.startsWith('batch_')) await finishRows(store, 'remove-rows', id);
+}
+
+/** BullMQ keeps the latest endings for Bull Board. Those of removed work would have nothing to show. */
+export async function removeQueueEntries(queue: Queue, id: string): Promise<void> {
+  const prefix = id.replace(/^batch_/, 'job_');
+  const entries = await queue.getRanges(['completed', 'failed'], 0, -1);
+  await Promise.all(entries.filter((entry) => entry.startsWith(prefix)).map((entry) => queue.remove(entry)));
 }
 
 export async function finishRows(store: Store, script: 'cancel-rows' | 'remove-rows', batch: string): Promise<void> {

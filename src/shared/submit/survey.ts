@@ -3,7 +3,7 @@ import type { BatchOptions, DryRun, ResultColumns, Row } from '../domain/batch.j
 import { type JobSpec, jobFieldsSchema } from '../domain/job-request.js';
 import { toNanos, toUsd } from '../domain/money.js';
 import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../domain/refusal.js';
-import { MAX_BATCH_BYTES, MAX_BATCH_ROWS } from '../domain/sizes.js';
+import { MAX_BATCH_ROWS, MAX_FILLED_BATCH_BYTES } from '../domain/sizes.js';
 import { refuseWebhookUrl } from '../domain/webhook-address.js';
 import { worstCase } from '../ledger/worst-case.js';
 import { sharedSpec } from '../store/specs.js';
@@ -38,6 +38,33 @@ export async function* politely<Item>(items: AsyncIterable<Item>): AsyncGenerato
   }
 }
 
+/** For any first pass over rows. A template, a shared prompt or a wide header can make a small file a huge batch. */
+export async function* withinSizes(
+  rows: AsyncIterable<Row>,
+  { defaults, overrides }: BatchOptions,
+): AsyncGenerator<Row> {
+  const sharedLength = lengthOf([defaults, overrides].map((fields) => fields?.prompt ?? fields?.messages));
+  let [count, length] = [0, 0];
+  for await (const row of politely(rows)) {
+    if (++count > MAX_BATCH_ROWS)
+      throw new Refusal('too_large', 'A batch may have at most 100,000 rows. Split the file.');
+    length += lengthOf(row) + sharedLength;
+    if (length > MAX_FILLED_BATCH_BYTES) {
+      throw new Refusal(
+        'too_large',
+        `With their prompts filled in, rows may come to at most ${MAX_FILLED_BATCH_BYTES / 2 ** 20} MB, and these pass that on line ${row.line}. Split the file, or move the text that they share into defaults.instructions.`,
+      );
+    }
+    yield row;
+  }
+}
+
+/** About the length of a value's JSON, without the time that writing it would take. */
+function lengthOf(value: unknown): number {
+  if (typeof value === 'string') return value.length;
+  return Object.entries(value ?? {}).reduce((sum, [key, child]) => sum + key.length + lengthOf(child), 4);
+}
+
 export async function surveyRows(
   resolver: Resolver,
   rows: AsyncIterable<Row>,
@@ -51,16 +78,13 @@ export async function surveyRows(
   const problems: RowProblem[] = [];
   const obstacles: Obstacles = { unbounded: undefined, unpriced: undefined };
   let first: ResolvedJob | undefined;
-  let [total, pricedRows, worstNanos, promptLength, guessedTurns] = [0, 0, 0, 0, 1];
+  let [total, pricedRows, worstNanos, guessedTurns] = [0, 0, 0, 1];
 
-  for await (const row of politely(rows)) {
-    if (++total > MAX_BATCH_ROWS)
-      throw new Refusal('too_large', 'A batch may have at most 100,000 rows. Split the file.');
+  for await (const row of withinSizes(rows, options)) {
+    total++;
     try {
       const job = resolveRow(resolver, row, options);
       const { spec, budget } = job;
-      for (const { content } of spec.messages)
-        promptLength += (typeof content === 'string' ? content : JSON.stringify(content ?? '')).length;
       claimCustomId(lineOfId, spec.custom_id, row.line);
       const { unbounded, unpriced } = resolver.requireBoundable(spec, [budget, ...budgets]);
       obstacles.unbounded ??= unbounded;
@@ -79,8 +103,6 @@ export async function surveyRows(
       // Finding a schema too costly is costly itself.
       if (problems.length === MAX_PROBLEMS || /output_schema$|parameters$/.test(error.param ?? '')) break;
     }
-    // A template, or a prompt that the rows share, can make a small file into a huge batch.
-    if (promptLength > MAX_BATCH_BYTES) throw promptsTooLarge(row.line);
   }
 
   if (problems[0]) {
@@ -107,13 +129,6 @@ export async function surveyRows(
     guessedTurns,
     columns: { input: [...columns.input], output: [...columns.output] },
   };
-}
-
-function promptsTooLarge(line: number): Refusal {
-  return new Refusal(
-    'too_large',
-    `By line ${line} the prompts come to over ${MAX_BATCH_BYTES / 2 ** 20} MB, the limit for a batch. Split the file, or move the text that rows share into defaults.instructions.`,
-  );
 }
 
 function claimCustomId(lineOfId: Map<string, number>, customId: string | null, line: number): void {
