@@ -18,6 +18,7 @@ interface Facts {
 
 export interface Claim extends Facts {
   jobId: string;
+  token: string;
   spec: JobSpec;
   conversation: Conversation;
   journal: RedisJournal;
@@ -38,5 +39,5 @@ export async function claimJob(
   // A new job's log has only its `job.started`.
   const log = facts.logLength > 1 ? await persistently(() => readLog(store, id, facts.logLength)) : [];
   const conversation = new Conversation(spec.messages, log);
-  return { ...facts, jobId: id, spec, conversation, journal: new RedisJournal(store, id, token, conversation) };
+  return { ...facts, jobId: id, token, spec, conversation, journal: new RedisJournal(store, id, token, conversation) };
 }

@@ -6,7 +6,6 @@ import { splitModel } from '../../shared/ledger/prices.js';
 import { envelopeBytes } from '../../shared/ledger/worst-case.js';
 import type { Log } from '../../shared/log.js';
 import { compileSchema } from '../../shared/schema/schema.js';
-import { channels } from '../../shared/store/keys.js';
 import type { Store } from '../../shared/store/store.js';
 import type { Resolver } from '../../shared/submit/resolver.js';
 import { failure, type Outcome, type Run } from '../agent/run.js';
@@ -80,13 +79,14 @@ export async function prepareRun(
     secondsRun: () => (claim.ranMs + performance.now() - startedAt) / 1000,
     // Mistral takes only ids of nine letters and digits.
     newCallId: () => randomToken(9),
-    onText: spec.stream ? (text) => publishText(store, jobId, text) : undefined,
+    onText: spec.stream ? (text) => publishText(store, claim, text) : undefined,
     onOverrun: (billed, held) =>
       log.warn({ job: jobId, model: spec.model, billed, held }, 'A call was billed above its hold.'),
   };
 }
 
-function publishText({ redis }: Store, jobId: string, text: string): void {
+function publishText(store: Store, { jobId, token }: Claim, text: string): void {
   // Deltas are live only, and are not worth queueing through an outage.
-  if (text && redis.status === 'ready') redis.publish(channels.changes(jobId), text).catch(() => {});
+  if (text && store.redis.status === 'ready')
+    store.run('publish-text', { job: jobId, token }, [JSON.stringify(text)]).catch(() => {});
 }

@@ -1,0 +1,9 @@
+--@allow-oom
+-- Passes on a piece of a streamed reply, with the length of the log, which places it among the stored events.
+-- args: job, token. The payload is the text, as JSON.
+
+local job = load(args.job)
+if not job or job.token ~= args.token then return { 'fenced' } end
+local key = prefix .. job.id
+redis.call('PUBLISH', key .. ':text', '[' .. redis.call('LLEN', key .. ':log') .. ',' .. ARGV[FIRST_PAYLOAD] .. ']')
+return { 'done' }
