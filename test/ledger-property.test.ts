@@ -166,7 +166,7 @@ async function removeEverything() {
   for (let pass = 0; pass < 3; pass++) await world.store.run('dispatch', { rows_queue: `${keys.due}:none` });
   const { names } = await takeSnapshot(world.store);
   assert.deepEqual(
-    names.filter((name) => !/^(pool|tally|models|due|(key|model|provider|tool):\w+)$/.test(name)),
+    names.filter((name) => !/^(pool|tally|models|due|(key|model|provider|tool|sub-agents):\w+)$/.test(name)),
     [],
   );
 }

@@ -72,11 +72,10 @@ export class RedisJournal implements Journal {
     provider: string,
     outageMs: number,
   ): Promise<'gone' | 'outage' | 'exhausted'> {
-    const detail = `Waiting to try again. ${error.message}`;
     const [word] = await this.send('back-off', {
       provider,
       fault,
-      detail,
+      cause: error.message,
       retry_after_ms: retryAfterMs,
       outage_ms: outageMs,
       jitter: Math.random(),

@@ -26,6 +26,8 @@ export interface Services {
 }
 
 const MAX_TAKEOVERS = 20;
+/** A second apart, for an MCP server that is restarting. */
+const MAX_WAITS_FOR_TOOLS = 5;
 
 /** Gives the loop its ports, or says why this job cannot run here. */
 export async function prepareRun(
@@ -52,6 +54,7 @@ export async function prepareRun(
   const toolset = await services.toolbox.toolsFor(spec.tools);
   if (toolset.kind !== 'tools') {
     if (toolset.kind === 'invalid') return failure({ code: 'invalid_tools', message: toolset.message });
+    if (claim.failures < MAX_WAITS_FOR_TOOLS) return { kind: 'park', awaits: 'tool_retry', detail: toolset.message };
     return { kind: 'fault', error: { code: 'tool_unavailable', message: toolset.message } };
   }
 

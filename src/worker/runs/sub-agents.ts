@@ -26,7 +26,9 @@ export class StoredSubAgents implements SubAgents {
     if (depth >= MAX_DEPTH) return `Sub-agents may be nested at most ${MAX_DEPTH} deep, so this one was not started.`;
     try {
       const resolved = this.resolver.subAgent(tool.config, task);
-      const child = { id: newId('job'), ...this.resolver.recordOf(resolved) };
+      const count = tool.config.max_concurrent;
+      const seats = count && { id: `sub-agents:${tool.source}`, count };
+      const child = { id: newId('job'), seats, ...this.resolver.recordOf(resolved) };
       journal.record({ type: 'tool.delegated', tool_call_id: callId, job_id: child.id });
       await journal.send('delegate', { child }, packSpec(resolved.spec));
       return undefined;

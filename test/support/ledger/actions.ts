@@ -81,14 +81,26 @@ export const ACTIONS = {
       fault,
       jitter: 0.5,
       outage_ms: 60_000,
-      detail: 'Later.',
+      cause: 'Failed.',
     });
   }),
   delegate: onRun((world, run, n) =>
-    world.step(run, 'delegate', { child: { id: world.newId('job'), label: 'sub', ...BUDGETS[n % 5] } }, '{}'),
+    world.step(
+      run,
+      'delegate',
+      {
+        child: {
+          id: world.newId('job'),
+          label: 'sub',
+          seats: n % 2 ? { id: 'sub-agents:s', count: 1 } : undefined,
+          ...BUDGETS[n % 5],
+        },
+      },
+      '{}',
+    ),
   ),
   park: afterLanding((world, run, n, inBatch) => {
-    const awaits = ['answered', 'answered', 'answered', 'next_worker', 'tool_retry', 'mended'][n % (inBatch ? 6 : 4)];
+    const awaits = ['answered', 'answered', 'answered', 'next_worker', 'tool_retry', 'mended'][n % (inBatch ? 6 : 5)];
     return world.step(run, 'park', { awaits, detail: 'Parked.' }, n % 5 < 2 ? '[{}]' : undefined);
   }),
   async answer(world, seen, pick) {

@@ -32,7 +32,8 @@ function checkHolds(snapshot: Snapshot): void {
     const own = open.filter(({ hold, payers }) =>
       scope.period ? hold[scope.id] === scope.period : payers.includes(scope.id),
     );
-    check(scope, 'in_flight', open.filter(({ hold }) => hold.throttle === scope.id).length);
+    const seated = snapshot.jobs.filter((job) => job.seated && job.seats?.id === scope.id);
+    check(scope, 'in_flight', seated.length + open.filter(({ hold }) => hold.throttle === scope.id).length);
     for (const unit of ['usd', 'tokens'] as const) {
       check(
         scope,

@@ -10,6 +10,8 @@ export type Stored = Omit<JobRecord, 'admitted'> &
     admitted?: true | number;
     holds?: Record<string, StoredHold>;
     attempt?: number;
+    seats?: { id: string };
+    seated?: true;
     line?: string;
     gate?: string;
     period?: number;
@@ -23,7 +25,7 @@ export type Stored = Omit<JobRecord, 'admitted'> &
 
 export type Snapshot = Awaited<ReturnType<typeof takeSnapshot>>;
 
-const RECORD = /^((job|batch)_\w+|pool|tally|(key|model|provider|tool):(?!.*:(line|gate)$).+)$/;
+const RECORD = /^((job|batch)_\w+|pool|tally|(key|model|provider|tool|sub-agents):(?!.*:(line|gate)$).+)$/;
 const PLACE = /:(line|gate|backlog|admitted)$/;
 
 /** Every record, and the members of every place in which jobs wait. */

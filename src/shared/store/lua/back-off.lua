@@ -1,6 +1,6 @@
 --@allow-oom
 -- After a model call that is worth trying again, parks the job and, if the trouble is the provider's, every other.
--- args: provider, fault, retry_after_ms, jitter (0 to 1), outage_ms, detail
+-- args: provider, fault, retry_after_ms, jitter (0 to 1), outage_ms, cause
 -- Replies 'parked', or, leaving the run to decide, 'outage' or 'exhausted' (this job's own tries).
 --@include step
 
@@ -14,10 +14,11 @@ end
 local function record_failure(provider, job)
   if not is_failing(provider) then clear_failures(provider) end
   provider.is_throttle, provider.failed_at, provider.failing_since = true, now, provider.failing_since or now
-  if provider.last_job ~= job.id then add(provider, 'streak', 1) end
+  -- A few rows that fail every time, and are all that is left of their batch, must not add up to an outage.
+  if provider.last_job ~= job.id and not job.failures then add(provider, 'streak', 1) end
   touch(provider).last_job = job.id
 
-  local to_blame = args.fault == 'rate_limit' or args.fault == 'unreachable' or provider.streak >= OUTAGE_STREAK
+  local to_blame = args.fault == 'rate_limit' or args.fault == 'unreachable' or is_down(provider)
   local blocked_until = provider.blocked_until or 0
   if args.retry_after_ms then
     provider.blocked_until = math.max(blocked_until, now + args.retry_after_ms)
@@ -29,6 +30,24 @@ local function record_failure(provider, job)
   return to_blame
 end
 
+-- A failed call can be charged its whole hold, many times what an answer costs. Says when they drain a budget.
+local function describe_waste(batch, charged)
+  if charged.tokens <= 0 then return end
+  batch.waste = touch(batch).waste or { calls = 0, usd = 0, tokens = 0 }
+  for name, amount in pairs(charged) do batch.waste[name] = batch.waste[name] + amount end
+  if batch.waste.calls < 3 then return end
+  for _, scope in ipairs(scopes_of(batch)) do
+    for _, unit in ipairs(UNITS) do
+      if batch.waste[unit.name] > (scope[unit.budget] or math.huge) / 4 then
+        return batch.waste.calls .. ' failed calls that may have been billed took over a quarter of the budget. ' .. args.cause
+      end
+    end
+  end
+end
+
+local before = load(args.job) or {}
+local usd_before, tokens_before = before.spent_usd or 0, before.spent_tokens or 0
+
 return step(function(job, batch)
   local provider = load_or_create(args.provider)
   local providers_fault = record_failure(provider, job)
@@ -38,7 +57,13 @@ return step(function(job, batch)
 
   if (job.failures or 0) >= MAX_FAILURES or (job.timeouts or 0) >= MAX_TIMEOUTS then return { 'exhausted' } end
   if providers_fault and now - provider.failing_since >= args.outage_ms then return { 'outage' } end
+  local charged = { calls = 1, usd = (job.spent_usd or 0) - usd_before, tokens = (job.spent_tokens or 0) - tokens_before }
+  local waste = batch and describe_waste(batch, charged)
+  if waste then
+    halt_for_fault(job, batch, waste)
+    return { 'parked' }
+  end
   detach(job)
-  wake(job, math.max(now + delay_ms(job.failures or 0), provider.blocked_until or 0), args.detail)
+  wake(job, math.max(now + delay_ms(job.failures or 0), provider.blocked_until or 0), 'Waiting to try again. ' .. args.cause)
   return { 'parked' }
 end)

@@ -43,6 +43,14 @@ local function load_throttle()
   return throttle
 end
 
+-- A sub-agent whose tool has a max_concurrent keeps a seat until its run ends. One that waits blocks no other.
+local function seats_to_take(job)
+  if not job.seats or job.seated then return end
+  local seats = load_or_create(job.seats.id)
+  seats.is_throttle, seats.max_concurrent = true, job.seats.count
+  return seats
+end
+
 local function park(place, ...)
   if not args.may_park then return { 'later' } end
   place(...)
@@ -92,16 +100,22 @@ return step(function(job, batch)
   end
 
   local hold, capped, throttle = need_at(cap), call.is_model and (#limiting > 0 or call.cap_is_set), load_throttle()
+  local seats = seats_to_take(job)
+  limiting[#limiting + 1] = seats
   limiting[#limiting + 1] = throttle
   for _, scope in ipairs(limiting) do
     if not fits_after_elders(scope, job, hold) then
       hold.least = need_at(call.least_cap)
-      local detail = scope == throttle and 'Waiting for its turn at ' .. scope.id .. ', which is busy or failing.'
+      local detail = scope.is_throttle and 'Waiting for its turn at ' .. scope.id .. ', which is busy or failing.'
       return park(join_line, job, scope, hold, detail or 'Waiting for calls in flight to release their holds.')
     end
   end
 
   leave_line(job)
+  if seats then
+    job.seated = true
+    enter_throttle(seats)
+  end
   if throttle then enter_throttle(throttle, hold.likely_tokens) else hold.likely_tokens = nil end
   hold.throttle, hold.capped, hold.unpriced = throttle and throttle.id, capped or nil, call.unpriced or nil
   if extra_usd + extra_tokens > 0 then hold.extra_usd, hold.extra_tokens = extra_usd, extra_tokens end

@@ -8,13 +8,11 @@
 
 return step(function(job, batch, pending)
   charge_open_holds(job)
-  local tool_is_down = args.awaits == 'tool_retry' and tripped_streak(batch, '^tool:')
+  local tool_is_down = args.awaits == 'tool_retry' and batch and tripped_streak(batch, '^tool:')
   if tool_is_down and job.row then
     join_backlog(job, args.detail)
   elseif tool_is_down or args.awaits == 'mended' then
-    if not batch.halt then batch.halt, batch.halt_cause = args.detail, 'fault' end
-    review(batch)
-    pause_at_gate(job, batch, args.detail)
+    halt_for_fault(job, batch, args.detail)
   elseif args.awaits == 'tool_retry' then
     detach(job)
     add(job, 'failures', 1)

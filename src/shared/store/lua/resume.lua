@@ -9,7 +9,7 @@ if args.budget then
   if is_below_commitments(scope, args.budget) then return { 'budget_too_low' } end
   set_budget(scope, args.budget)
 end
-touch(scope).halt, scope.halt_cause, scope.streaks, scope.first = nil, nil, nil, nil
+touch(scope).halt, scope.halt_cause, scope.streaks, scope.waste, scope.first = nil, nil, nil, nil, nil
 if scope.total then
   redis.call('ZADD', prefix .. 'feeding', 'NX', 0, scope.id)
   review(scope)

@@ -16,7 +16,8 @@ end
 local function detach(job)
   leave_line(job)
   if job.gate then redis.call('ZREM', prefix .. job.gate .. ':gate', job.id) end
-  job.attempt, job.gate, job.awaiting, job.pending = nil, nil, nil, nil
+  if job.seated then add(load(job.seats.id), 'in_flight', -1) end
+  job.attempt, job.gate, job.awaiting, job.pending, job.seated = nil, nil, nil, nil, nil
   add(job, 'wake', 1)
 end
 
@@ -36,6 +37,12 @@ local function pause_at_gate(job, scope, detail)
   redis.call('ZADD', prefix .. scope.id .. ':gate', scope.tickets, job.id)
   if scope.period_end then redis.call('ZADD', prefix .. 'gates', 'LT', scope.period_end, scope.id) end
   set_status(job, 'paused', detail)
+end
+
+local function halt_for_fault(job, batch, detail)
+  if not batch.halt then batch.halt, batch.halt_cause = detail, 'fault' end
+  review(batch)
+  pause_at_gate(job, batch, detail)
 end
 
 local function join_backlog(row, detail)

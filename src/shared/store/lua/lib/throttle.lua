@@ -7,6 +7,10 @@ local function is_failing(throttle)
   return throttle.failed_at and now - math.max(throttle.failed_at, throttle.blocked_until or 0) < 120000
 end
 
+local function is_down(throttle)
+  return is_failing(throttle) and (throttle.streak or 0) >= OUTAGE_STREAK
+end
+
 -- Buckets hold little more than one call, since a burst is what providers refuse. Tokens may run into debt,
 -- because a call's true size is only known afterwards.
 local function refill(throttle)
@@ -23,8 +27,7 @@ end
 local function lets_through(throttle, ahead)
   if now < (throttle.blocked_until or 0) then return false end
   refill(throttle)
-  local probing = is_failing(throttle) and throttle.streak >= OUTAGE_STREAK
-  return (throttle.in_flight or 0) + ahead.calls < (probing and 1 or throttle.max_concurrent or math.huge)
+  return (throttle.in_flight or 0) + ahead.calls < (is_down(throttle) and 1 or throttle.max_concurrent or math.huge)
     and (not throttle.requests_per_minute or throttle.requests >= ahead.calls + 1)
     and (not throttle.tokens_per_minute or throttle.tokens >= ahead.likely_tokens)
 end
