@@ -11,6 +11,7 @@ import { batchRoutes } from './routes/batches.js';
 import { jobRoutes } from './routes/jobs.js';
 import { poolRoutes } from './routes/pool.js';
 import type { Services } from './services.js';
+import { BOARD_PATH, serveBoard } from './watching/board.js';
 import { metricsRoute } from './watching/metrics.js';
 
 const ROUTES: Route[] = [
@@ -37,6 +38,7 @@ export function createApp(services: Services): Express {
     next();
   });
   for (const description of ROUTES) mountRoute(app, description, services);
+  app.use(BOARD_PATH, serveBoard(services));
   app.use((request) => {
     admit(request, 'user', services.config);
     throw new Refusal(

@@ -1,0 +1,36 @@
+import { createBullBoard } from '@bull-board/api';
+import type { AppViewRoute } from '@bull-board/api/typings/app';
+import { ExpressAdapter } from '@bull-board/express';
+import type { RequestHandler } from 'express';
+import type { Services } from '../services.js';
+import { BatchesAdapter, JobsAdapter } from './board-adapters.js';
+
+const FOREIGN_STYLE_SHEET = /<link href="https:[^>]*>/g;
+/** On a phone, Bull Board would cut a heading off before its cost. */
+const WHOLE_HEADINGS = '<style>h5[class] { white-space: normal !important; overflow-wrap: anywhere }</style>';
+
+export function createBoard({ queue, store }: Services, basePath: string): RequestHandler {
+  const serverAdapter = new SelfContainedAdapter().setBasePath(basePath);
+  createBullBoard({
+    // The queue of webhooks is left out: its entries hold receivers' URLs, which are often secrets.
+    queues: [new JobsAdapter(queue, store), new BatchesAdapter(queue, store)],
+    serverAdapter,
+    options: { uiConfig: { boardTitle: 'Stipend', hideDocsLink: true, miscLinks: [{ text: 'Console', url: '/' }] } },
+  });
+  return serverAdapter.getRouter().disable('x-powered-by');
+}
+
+/** Serves the page without its link to Google Fonts, which no setting turns off. */
+class SelfContainedAdapter extends ExpressAdapter {
+  override setEntryRoute({ route, handler }: AppViewRoute): this {
+    this.app.get(route, (_request, response, next) => {
+      const { name, params } = handler({ basePath: this.basePath, uiConfig: this.uiConfig });
+      response.render(name, params, (error, page) =>
+        error
+          ? next(error)
+          : response.send(page.replace(FOREIGN_STYLE_SHEET, '').replace('</head>', `${WHOLE_HEADINGS}</head>`)),
+      );
+    });
+    return this;
+  }
+}
