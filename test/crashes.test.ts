@@ -1,0 +1,134 @@
+import { describe, type TestContext, test } from 'vitest';
+import { checkAftermath } from './support/crashes/aftermath.js';
+import { PATIENCE, startNight, TURNS } from './support/crashes/night.js';
+import { until } from './support/until.js';
+
+async function begin({ onTestFinished }: TestContext) {
+  const night = await startNight();
+  onTestFinished(night.stop);
+  return night;
+}
+
+// A takeover is ten seconds of waiting, so each scenario has a pool of its own and they run side by side.
+describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
+  test('kill -9 of the worker, three times', async (context) => {
+    const night = await begin(context);
+    let [worker] = night.workers;
+    for (let crash = 0; crash < 3; crash++) {
+      await night.strike(() => worker?.stop('SIGKILL'));
+      worker = await night.addWorker();
+    }
+    const { batch, repeatedCalls } = await checkAftermath(night, { crashes: 3 });
+    context.expect(repeatedCalls).toBeGreaterThanOrEqual(3);
+    context.expect(batch.usage.unconfirmed_calls).toBeGreaterThanOrEqual(repeatedCalls);
+  });
+
+  test('a frozen worker is taken over, and on waking only corrects what it was charged', async (context) => {
+    const night = await begin(context);
+    const [frozen] = night.workers;
+    await night.strike(() => frozen?.signal('SIGSTOP'));
+    await night.addWorker();
+    await night.finish();
+    context.expect((await night.tend()).usage.unconfirmed_calls).toBeGreaterThan(0);
+
+    frozen?.signal('SIGCONT');
+    await until(async () => (await night.tend()).usage.unconfirmed_calls === 0, PATIENCE);
+    const { bill, spent, repeatedCalls } = await checkAftermath(night, { crashes: 1 });
+    context.expect(repeatedCalls).toBeGreaterThan(0);
+    context.expect(spent).toBe(bill);
+  });
+
+  test('cut connections and lost replies from Redis count nothing twice', async (context) => {
+    const night = await begin(context);
+    await night.strike(night.proxy.cutAll, 10);
+    // A model's hold, a tool's hold, a settlement, a claim, an ending and a dispatch.
+    for (const request of ['"is_model":true', '"is_model":false', '"used"', '"attempt"', '"ending"', '"rows_queue"']) {
+      const lost = night.proxy.loseReplyTo(request).then((client) => client.resetAndDestroy());
+      await night.strike(() => lost, 25);
+    }
+    const { bill, spent } = await checkAftermath(night, { crashes: 0 });
+    context.expect(spent).toBe(bill);
+  });
+
+  test('kill -9 of Redis loses nothing', async (context) => {
+    const night = await begin(context);
+    await night.strike(night.redis.restart);
+    await night.strike(night.redis.restart);
+    const { bill, spent } = await checkAftermath(night, { crashes: 0 });
+    context.expect(spent).toBe(bill);
+  });
+
+  test('a lone worker that sleeps through its locks goes on without paying again', async (context) => {
+    const night = await begin(context);
+    const [worker] = night.workers;
+    const locks = () => night.redis.client.keys('*:bull:jobs:*:lock');
+    await night.strike(async () => {
+      worker?.signal('SIGSTOP');
+      await until(async () => (await locks()).length === 0);
+      worker?.signal('SIGCONT');
+      const deliveries = async (lock: string) => night.redis.client.hget(lock.slice(0, -':lock'.length), 'ats');
+      await until(async () => (await Promise.all((await locks()).map(deliveries))).includes('2'));
+    });
+    await checkAftermath(night, { crashes: 0 });
+  });
+
+  test('SIGTERM hands jobs on, and nothing is paid twice', async (context) => {
+    const night = await begin(context);
+    const [worker] = night.workers;
+    await night.strike(async () => {
+      worker?.signal('SIGTERM');
+      await until(async () => (await worker?.get('/readyz'))?.status === 503);
+    });
+    context.expect(await worker?.exited).toBe(0);
+    context.expect((await night.tend()).counts.running).toBe(0);
+    await night.addWorker();
+    const { bill, spent } = await checkAftermath(night, { crashes: 0 });
+    context.expect(spent).toBe(bill);
+  });
+
+  test('a Redis that fills up refuses new work, and still stores the replies that were paid for', async (context) => {
+    const night = await begin(context);
+    const { client } = night.redis;
+    await night.strike(async () => {
+      await client.set('ballast', Buffer.alloc(40_000_000));
+      const used = Number(/used_memory:(\d+)/.exec(await client.info('memory'))?.[1]);
+      await client.config('SET', 'maxmemory', Math.round(used / 0.9));
+      const refusal = await night.post('/v1/jobs', { prompt: 'One more.' });
+      context
+        .expect([refusal.status, refusal.body.error.message])
+        .toEqual([503, context.expect.stringContaining('maxmemory')]);
+    });
+    await night.strike(() => client.config('SET', 'maxmemory', 1));
+    await until(async () => {
+      const { usage, held } = await night.tend();
+      return held.usd === 0 && usage.turns === night.standIn.callCount;
+    });
+    context.expect(night.standIn.callCount).toBeLessThan(night.rows * TURNS);
+
+    await client.config('SET', 'maxmemory', 0);
+    const { bill, spent } = await checkAftermath(night, { crashes: 0 });
+    context.expect(spent).toBe(bill);
+  });
+
+  test('kill -9 of an API between storing and enqueueing, and during an upload', async (context) => {
+    const night = await begin(context);
+    async function dieAfter(stored: string, path: string, body: object) {
+      const api = await night.add('api', { REDIS_URL: night.proxy.url });
+      const killed = night.proxy.loseReplyTo(stored).then(() => api.stop('SIGKILL'));
+      await context.expect(api.post(path, body, { 'idempotency-key': path })).rejects.toThrow();
+      await killed;
+    }
+    const single = { prompt: 'Single.', model: 'demo:agent', tools: [] };
+    await dieAfter('"after":0', '/v1/batches', { jobs: [single, single] });
+    const uploads = await night.redis.client.zrange('{stipend}:uploads', '0', '-1');
+    context.expect(uploads).toHaveLength(1);
+    await checkAftermath(night, { crashes: 0 });
+
+    await dieAfter('Single.', '/v1/jobs', single);
+    const { body: job } = await night.post('/v1/jobs?wait=60', single, { 'idempotency-key': '/v1/jobs' });
+    context.expect(job.status).toBe('completed');
+    context.expect((await night.get('/v1/batches')).body.data).toHaveLength(1);
+    await until(async () => (await night.redis.client.keys(`*${uploads[0]?.slice('batch_'.length)}*`)).length === 0);
+    context.expect(await night.redis.client.keys('{stipend}:job_*:spec')).toHaveLength(night.rows + 1);
+  });
+});
