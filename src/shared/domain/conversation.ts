@@ -32,7 +32,7 @@ interface Invocation {
   lastTurn: string | undefined;
 }
 
-function newInvocation(): Invocation {
+function newInvocation(cutAt?: number): Invocation {
   const used = { turns: 0, total_tokens: 0, output_tokens: 0, tool_calls: 0, repeats: 0 };
   return {
     used,
@@ -40,7 +40,7 @@ function newInvocation(): Invocation {
     answer: undefined,
     repairs: 0,
     wrappingUp: false,
-    cutAt: undefined,
+    cutAt,
     slips: 0,
     lastTurn: undefined,
   };
@@ -118,17 +118,21 @@ export class Conversation {
           this.answerCall(left, left.started || left.delegatedTo ? OUTCOME_UNKNOWN : NOT_RUN);
         break;
       case 'job.continued':
-        this.invocation = newInvocation();
+        // Unless the question changes, a cap that was too low for its answer still is.
+        this.invocation = newInvocation(entry.afresh || entry.prompt ? undefined : this.invocation.cutAt);
         if (entry.afresh) this.startAfresh();
         if (entry.prompt) this.messages.push({ role: 'user', content: entry.prompt });
     }
   }
 
-  private countCall({ counted, usage, request_bytes }: Extract<Step, { counted: unknown }>): void {
+  private countCall({ type, counted, usage, request_bytes }: Extract<Step, { counted: unknown }>): void {
     const { used } = this.invocation;
     used.total_tokens += counted.input + counted.output;
     used.output_tokens += counted.output;
-    if (usage && usage.input > 0) this.measured = { tokens: usage.input + usage.output, requestBytes: request_bytes };
+    if (!usage?.input) return;
+    // A reply's reasoning can be billed again as input, unless the reply was thrown away.
+    const tokens = usage.input + (type === 'model.reply' ? usage.output : 0);
+    this.measured = { tokens, requestBytes: request_bytes };
   }
 
   private beginTurn(reply: ReplyEntry): void {

@@ -5,7 +5,7 @@ import { refuseDeepJson } from '../../shared/domain/sizes.js';
 import { type Ending, failure, type Run } from './run.js';
 
 const MAX_REPAIRS = 2;
-const GO_ON = 'You may go on. When you are done, give your whole answer in one reply.';
+const GO_ON = 'You may go on, with any tools that you have. When you are done, give your whole answer in one reply.';
 const WRAP_UP =
   'This is your last turn, and tools are off for it. Give your best answer from what you have found so far.';
 
@@ -32,7 +32,7 @@ export function nextStep(run: Run): NextStep {
   }
   const unanswered = run.conversation.unanswered();
   // The turn's other calls are not made: their results could not be in the caller's next request.
-  if ('never_wait' in run.spec && run.spec.never_wait && unanswered.some((open) => open.asks === 'result')) {
+  if (run.spec.never_wait && unanswered.some((open) => open.asks === 'result')) {
     return { kind: 'end', reason: 'end_turn', detail: "The calls to the caller's functions were returned to it." };
   }
   if (unanswered.length > 0) return { kind: 'run_tools' };
@@ -50,15 +50,17 @@ export function nextStep(run: Run): NextStep {
     const content = `Your answer does not fit the JSON Schema: ${verdict.problem}\nAnswer again, with only the corrected JSON.`;
     return { kind: 'say', prompt: { type: 'prompt', purpose: 'repair', content } };
   }
-  const { messages } = run.conversation;
-  // Continued with no prompt, after a reply that was not the answer. Providers want the last word to be the user's.
-  if (messages.length > run.spec.messages.length && messages.at(-1)?.role === 'assistant') {
-    return { kind: 'say', prompt: { type: 'prompt', purpose: 'go_on', content: GO_ON } };
-  }
+  if (needsGoAhead(run)) return { kind: 'say', prompt: { type: 'prompt', purpose: 'go_on', content: GO_ON } };
   if (wrap_up && !wrappingUp && run.tools.size > 0 && used.turns + 1 === limits.turns) {
     return { kind: 'say', prompt: { type: 'prompt', purpose: 'wrap_up', content: WRAP_UP } };
   }
   return { kind: 'call_model' };
+}
+
+/** Continued with no prompt. Providers want the last word to be the user's, and it must not be an old wrap-up. */
+function needsGoAhead({ conversation: { messages, invocation }, spec }: Run): boolean {
+  const last = messages.length > spec.messages.length ? messages.at(-1) : undefined;
+  return last?.role === 'assistant' || (last?.content === WRAP_UP && !invocation.wrappingUp);
 }
 
 function judge({ checkAnswer }: Run, answer: ReplyEntry): { output: unknown } | { problem: string } {
@@ -82,7 +84,6 @@ function withoutCodeFence(text: string): string {
 }
 
 function describeRefusal({ message }: ReplyEntry): string {
-  return typeof message.refusal === 'string'
-    ? `The model refused: ${message.refusal.slice(0, 500)}`
-    : 'The model refused, or a filter stopped its reply.';
+  const text = textOf(message);
+  return `The model refused, or a filter stopped its reply${text ? `: ${text.slice(0, 500)}` : '.'}`;
 }

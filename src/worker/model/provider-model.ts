@@ -5,6 +5,7 @@ import type { JsonObject } from '../../shared/domain/messages.js';
 import type { Model, ModelFailure, ModelReply, ModelRequest } from '../agent/model-port.js';
 import { billingOf } from './billing.js';
 import { ENDED_EARLY, type Trouble, troubleInBody, troubleThrown } from './faults.js';
+import { LiveText, replyWithoutSecrets } from './hide-secrets.js';
 import { isObject, objectOr, type Protocol, parseJson } from './protocol.js';
 import type { ProviderClient } from './provider-client.js';
 import { responsesProtocol } from './responses.js';
@@ -47,10 +48,12 @@ export class ProviderModel implements Model {
       );
       // A server may answer a request for a stream with a plain reply or error.
       const streamed = onText && !response.headers.get('content-type')?.includes('json');
-      const body = streamed ? await protocol.collect(eventData(response), onText) : jsonOrText(await response.text());
+      const body = streamed ? await this.collect(protocol, response, onText) : jsonOrText(await response.text());
       if (streamed && body === null) return this.failure(ENDED_EARLY);
       const reply = isObject(body) && protocol.read(body, request);
-      return reply ? this.fitToStore(reply) : this.failure(troubleInBody(body), objectOr(body));
+      return reply
+        ? replyWithoutSecrets(reply, this.provider.secrets)
+        : this.failure(troubleInBody(body), objectOr(body));
     } catch (error) {
       if (!deadline.signal.aborted) return this.failure(troubleThrown(error));
       const fault = signal.aborted ? 'aborted' : 'timeout';
@@ -85,15 +88,15 @@ export class ProviderModel implements Model {
     return this.provider.client.post(path, { body, signal }).asResponse();
   }
 
-  /** Some proxies report a wrong key as an ordinary reply, and quote it. */
-  private fitToStore(reply: ModelReply): ModelReply {
-    const { secrets } = this.provider;
-    if (secrets.length === 0) return reply;
-    const json = JSON.stringify(reply.message);
-    if (withoutSecrets(json, secrets) === json) return reply;
-    const hide = (_key: string, value: unknown): unknown =>
-      typeof value === 'string' ? withoutSecrets(value, secrets) : value;
-    return { ...reply, message: JSON.parse(json, hide) };
+  private async collect(
+    protocol: Protocol,
+    response: Response,
+    onText: (text: string) => void,
+  ): Promise<JsonObject | null> {
+    const live = new LiveText(this.provider.secrets, onText);
+    const body = await protocol.collect(eventData(response), live.add);
+    if (body) live.flush();
+    return body;
   }
 
   private failure(
