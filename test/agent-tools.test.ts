@@ -1,0 +1,263 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, afterEach, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { callsOnce, startEndpoint, workOn } from './support/jobs.js';
+import { startPool } from './support/pool.js';
+import { freePort, startProcess, tempFolder } from './support/processes.js';
+
+const serverScript = (name) => resolve(`node_modules/@modelcontextprotocol/${name}/dist/index.js`);
+const cwd = tempFolder();
+const mended = join(cwd, 'mended');
+writeFileSync(join(cwd, 'hours.txt'), 'The shop opens at nine.');
+writeFileSync(
+  join(cwd, 'register.mjs'),
+  `import { existsSync } from 'node:fs';
+  export default { run() {
+    if (existsSync(${JSON.stringify(mended)})) return 'found';
+    throw new Error('The database is away (request ' + crypto.randomUUID() + ').');
+  } };`,
+);
+const [tool, closedPort, mcpPort] = await Promise.all([startEndpoint(), freePort(), freePort()]);
+const pool = await startPool({
+  cwd,
+  workers: 2,
+  env: { STIPEND_CONCURRENCY: '20' },
+  config: {
+    tools: {
+      search: { http: tool.url, idempotent: true, parameters: { properties: { query: { type: 'string' } } } },
+      post: { http: tool.url },
+      refund: { http: `${tool.url}/refund`, approval: true },
+      paid: { http: tool.url, usd_per_call: 0.1 },
+      narrow: { http: tool.url, max_concurrent: 2 },
+      paced: { http: tool.url, requests_per_minute: 600 },
+      closed: { http: `http://127.0.0.1:${closedPort}` },
+      register: { module: './register.mjs' },
+      files: { mcp: { command: process.execPath, args: [serverScript('server-filesystem'), '.'] } },
+      everything: { mcp: { url: `http://127.0.0.1:${mcpPort}/mcp` }, only: ['get-sum'] },
+    },
+  },
+});
+const { standIn } = pool;
+const { run, start, runBatch, resume, answer, atRest, when, messages, cancel } = workOn(pool);
+beforeEach(() => tool.reset());
+afterEach(() => expect(standIn.rejections).toEqual([]));
+afterAll(() => Promise.all([pool.stop(), tool.close()]));
+
+const ASK = { type: 'function', function: { name: 'ask' } };
+
+describe('real MCP servers', () => {
+  test('an agent answers from files through server-filesystem', async () => {
+    const steps = [
+      { name: 'list_directory', arguments: { path: '.' } },
+      { name: 'read_text_file', arguments: { path: 'hours.txt' } },
+    ];
+    standIn.reset(({ turn, toolResults }) => (turn <= 2 ? { toolCalls: [steps[turn - 1]] } : { text: toolResults[1] }));
+    expect((await run({ tools: ['files'] })).output).toBe('The shop opens at nine.');
+    expect(standIn.calls[1].toolResults[0]).toContain('hours.txt');
+  });
+
+  test('a job waits for server-everything to come up, and uses it over HTTP', async () => {
+    standIn.reset(callsOnce({ name: 'get-sum', arguments: { a: 20, b: 22 } }));
+    const job = await start({ tools: ['everything'] });
+    await when(job, ({ detail }) => detail?.includes('unavailable'));
+    const server = startProcess(process.execPath, [serverScript('server-everything'), 'streamableHttp'], {
+      env: { PORT: String(mcpPort) },
+    });
+    onTestFinished(async () => void (await server.stop('SIGKILL')));
+    expect(await atRest(job)).toMatchObject({ output: expect.stringContaining('42'), usage: { tool_errors: 0 } });
+  });
+});
+
+test('odd calls each get one result, and only the sound ones run', async () => {
+  const calls = [
+    { name: 'search', id: '' },
+    { name: 'search', id: 'same' },
+    { name: 'search', id: 'same' },
+    { name: 'search', id: '__proto__', arguments: 'null' },
+    { name: 'no.such' },
+    { name: 'search', arguments: '{"query": ' },
+    { name: 'search', arguments: { query: 7 } },
+  ];
+  standIn.reset((call) => (call.turn <= 2 ? { toolCalls: calls } : {}));
+  const job = await run({ tools: ['search'] });
+  expect(job).toMatchObject({ stop_reason: 'end_turn', usage: { tool_calls: 14, tool_errors: 6 } });
+  expect(standIn.calls[1].toolResults).toEqual([
+    ...Array(4).fill('found'),
+    expect.stringMatching(/no tool "no_such".*search/),
+    expect.stringContaining('not a JSON object'),
+    expect.stringMatching(/invalid.*query/),
+  ]);
+  expect(new Set(tool.requests.map(({ headers }) => headers['idempotency-key'])).size).toBe(8);
+});
+
+describe('approvals and tools that the caller runs', () => {
+  test('a denied call never runs, and an approved one runs once', async () => {
+    const refund = (id) => ({ name: 'refund', id, arguments: { id } });
+    standIn.reset(callsOnce(refund('small'), refund('large'), { name: 'ask', id: 'q' }));
+    const job = await run({ tools: ['refund', ASK] });
+    expect(job.status).toBe('waiting');
+    expect(job.pending_tool_calls.map(({ id }) => id)).toEqual(['small', 'large', 'q']);
+    expect(tool.requests).toEqual([]);
+
+    const approval = { tool_call_id: 'small', approve: true };
+    await Promise.all([answer(job, approval), answer(job, approval)]);
+    await answer(
+      job,
+      { tool_call_id: 'large', approve: false, reason: 'Too much.' },
+      { tool_call_id: 'q', content: 'yes' },
+    );
+    expect((await atRest(job)).output).toMatch(/^found \| .*denied.*Too much\. \| yes$/);
+    expect(tool.requests.map(({ body }) => body)).toEqual(['{"id":"small"}']);
+  });
+
+  test('a result that arrives while the job is still parking is not lost', async () => {
+    standIn.reset(callsOnce({ name: 'ask', id: 'q' }, { name: 'post' }));
+    const job = await start({ tools: ['post', ASK] });
+    tool.respond = () => answer(job, { tool_call_id: 'q', content: 'early' }).then(() => 'found');
+    expect(await atRest(job)).toMatchObject({ status: 'completed', output: 'early | found' });
+  });
+
+  test('a waiting job that is cancelled has a result for every call', async () => {
+    standIn.reset(callsOnce({ name: 'refund', id: 'r' }));
+    const job = await run({ tools: ['refund'] });
+    expect((await cancel(job)).pending_tool_calls).toEqual([]);
+    expect((await messages(job)).at(-1)).toMatchObject({
+      tool_call_id: 'r',
+      content: expect.stringContaining('not made'),
+    });
+    expect((await resume(job)).status).toBe('completed');
+    expect(tool.requests).toEqual([]);
+  });
+});
+
+describe('fees', () => {
+  test.each([
+    ['one a turn', 1],
+    ['five at once', 5],
+  ])('$0.10 a call, %s, runs three times under $0.35', async (_name, count) => {
+    standIn.reset(() => ({ toolCalls: Array(count).fill({ name: 'paid' }) }));
+    const job = await run({ tools: ['paid'], budget: { usd: 0.35 } });
+    expect(job.stop_reason).toBe('limit_budget');
+    expect(tool.requests).toHaveLength(3);
+    expect(job.usage.cost_usd).toBeCloseTo(0.3 + standIn.billUsd, 9);
+  });
+
+  test.each([
+    [404, 0],
+    [503, 0],
+    [502, 1],
+    [504, 1],
+    [524, 1],
+  ])('after a %i, %i fee is unconfirmed', async (status, unconfirmed_calls) => {
+    tool.reset(() => status);
+    standIn.reset(callsOnce({ name: 'paid' }));
+    const job = await run({ tools: ['paid'], budget: { usd: 1 } });
+    expect(job.usage).toMatchObject({ unconfirmed_calls, tool_errors: 1, cost_usd: standIn.billUsd });
+    expect(job.spent.usd).toBeCloseTo(0.1 * unconfirmed_calls + standIn.billUsd, 9);
+  });
+});
+
+describe('a tool that is down pauses its batch', () => {
+  const guesses = () => standIn.calls.filter((call) => call.turn > 1 && call.toolResults[0] !== 'found').length;
+  async function listenAgain() {
+    onTestFinished((await startEndpoint(closedPort)).close);
+  }
+
+  // A call that may have had an effect is not made again, so its failure reaches the model until the pause begins.
+  test.each([
+    ['refused connections', 'closed', 0, listenAgain],
+    ['503s, when it is idempotent', 'search', 0, () => tool.reset()],
+    ['503s, when it is not', 'post', 20, () => tool.reset()],
+    ['a module that throws', 'register', 20, () => writeFileSync(mended, '')],
+  ])('%s', async (_name, name, mostGuesses, mend) => {
+    rmSync(mended, { force: true });
+    tool.reset(() => 503);
+    standIn.reset(callsOnce({ name }));
+    const batch = await runBatch(200, { defaults: { tools: [name] } });
+    expect(batch).toMatchObject({ status: 'paused', detail: expect.stringContaining(name), counts: { failed: 0 } });
+    expect(guesses()).toBeLessThanOrEqual(mostGuesses);
+
+    await mend();
+    expect(await resume(batch)).toMatchObject({ status: 'finished', counts: { completed: 200 } });
+    expect(guesses()).toBeLessThanOrEqual(mostGuesses * 5);
+  });
+
+  test('but one that fails now and then does not', async () => {
+    let calls = 0;
+    const failedOnce = new Set();
+    tool.reset(({ headers }) => {
+      const key = headers['idempotency-key'];
+      return ++calls % 3 === 0 && !failedOnce.has(key) && failedOnce.add(key) ? 503 : 'found';
+    });
+    standIn.reset(callsOnce({ name: 'search' }));
+    expect((await runBatch(100, { defaults: { tools: ['search'] } })).counts.completed).toBe(100);
+    expect(failedOnce.size).toBeGreaterThan(20);
+    expect(guesses()).toBe(0);
+  });
+
+  test('nor one that rejects what it is asked', async () => {
+    tool.reset(() => 404);
+    standIn.reset(callsOnce({ name: 'search' }));
+    expect((await runBatch(50, { defaults: { tools: ['search'] } })).counts.completed).toBe(50);
+  });
+});
+
+describe('rates hold across two workers', () => {
+  test('max_concurrent', async () => {
+    let inFlight = 0;
+    let peak = 0;
+    tool.reset(async () => {
+      peak = Math.max(peak, ++inFlight);
+      await sleep(20);
+      inFlight--;
+      return 'found';
+    });
+    standIn.reset(callsOnce(...Array(3).fill({ name: 'narrow' })));
+    expect((await runBatch(12, { defaults: { tools: ['narrow'] } })).usage).toMatchObject({
+      tool_calls: 36,
+      tool_errors: 0,
+    });
+    expect(peak).toBe(2);
+  });
+
+  test('requests_per_minute', async () => {
+    standIn.reset(callsOnce({ name: 'paced' }));
+    const startedAt = Date.now();
+    expect((await runBatch(12, { defaults: { tools: ['paced'] } })).counts.completed).toBe(12);
+    expect(Date.now() - startedAt).toBeGreaterThan(1000);
+  });
+});
+
+describe('output_schema', () => {
+  const output_schema = { type: 'object', properties: { year: { type: 'integer' } }, required: ['year'] };
+  const says = (...texts) => standIn.reset((call) => ({ text: texts[call.turn - 1] }));
+
+  test('an invalid answer goes back with its fault, twice at most', async () => {
+    says('It was 1999.', '{"year": "1999"}', '```json\n{"year": 1999}\n```');
+    expect(await run({ output_schema })).toMatchObject({ output: { year: 1999 }, usage: { turns: 3 } });
+    expect(standIn.calls[2].body.messages.at(-1).content).toMatch(/year.*integer/);
+
+    says('{}', '{}', '{}', '{"year": 1}');
+    expect(await run({ output_schema })).toMatchObject({ error: { code: 'invalid_output' }, usage: { turns: 3 } });
+  });
+
+  test('a costly pattern cannot hang a worker', async () => {
+    standIn.reset(() => ({ text: `"${'a'.repeat(80)}!"` }));
+    const job = await run({ output_schema: { type: 'string', pattern: '^(a+)+$' } });
+    expect(job.error.code).toBe('invalid_output');
+  });
+});
+
+test('a waiting job outlives a restart of everything', async () => {
+  standIn.reset(callsOnce({ name: 'refund', id: 'r' }));
+  const job = await run({ tools: ['refund'] });
+  await Promise.all([pool.api, ...pool.workers].map((role) => role.stop('SIGKILL')));
+  await pool.redis.restart();
+  const restarted = workOn(await pool.add('up'));
+
+  expect(await restarted.read(job)).toEqual(job);
+  await restarted.answer(job, { tool_call_id: 'r', approve: true });
+  expect(await restarted.atRest(job)).toMatchObject({ output: 'found', usage: { turns: 2 } });
+  expect([tool.requests.length, standIn.callCount]).toEqual([1, 2]);
+});
