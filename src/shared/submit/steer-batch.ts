@@ -1,6 +1,7 @@
 import type { ContinueBatch, RetryBatch } from '../domain/batch.js';
 import type { Budget, JobFields, JobSpec } from '../domain/job-request.js';
 import { invalid, Refusal } from '../domain/refusal.js';
+import { MAX_FILLED_BATCH_BYTES } from '../domain/sizes.js';
 import { hasEnded } from '../domain/status.js';
 import { readAbout, readRows } from '../store/batches.js';
 import { keys } from '../store/keys.js';
@@ -62,7 +63,11 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
       yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget: overrides.budget };
     }
   }
-  for await (const reopening of reopenings()) checkReopening(intake, reopening, budgetOf(batch));
+  let rowsThatFit = MAX_FILLED_BATCH_BYTES / JSON.stringify(overrides).length;
+  for await (const reopening of reopenings()) {
+    checkReopening(intake, reopening, budgetOf(batch));
+    if (--rowsThatFit < 0) throw overridesTooLarge();
+  }
   const [missingId] = missingIds;
   if (missingId !== undefined)
     throw invalid('custom_ids', `The batch has no row with the custom_id ${JSON.stringify(missingId)}.`);
@@ -82,6 +87,11 @@ export async function resume(intake: Intake, id: string, budget?: Budget): Promi
   if (reply[0] === 'changed') throw new Refusal('conflict', 'The batch has been cancelled.');
   if (reply[0] === 'budget_too_low') throw budgetTooLow((await store.record<BatchRecord>(id)) ?? { id });
   intake.dispatchSoon();
+}
+
+function overridesTooLarge(): Refusal {
+  const message = `Each row keeps a copy of overrides, and these would come to over ${MAX_FILLED_BATCH_BYTES / 2 ** 20} MB. Submit the rows as a new batch, which stores them once.`;
+  return new Refusal('too_large', message, 'overrides');
 }
 
 function refuseCancelled(batch: BatchRecord): void {
