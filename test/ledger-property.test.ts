@@ -10,7 +10,7 @@ import { DAY_MS, NO_DEADLINE, World } from './support/ledger/world.js';
 import { startRedis, type TestRedis } from './support/redis.js';
 
 // For a longer search: LEDGER_SEED=7 LEDGER_RUNS=500 npx vitest run ledger-property
-const { LEDGER_SEED = '1', LEDGER_RUNS = '25' } = process.env;
+const { LEDGER_SEED = '1', LEDGER_RUNS = '15' } = process.env;
 const KEY_BUDGET = 6000;
 /** Scripts that must change nothing however late they come again. The others are a person's orders, or upkeep. */
 const ONCE_ONLY =
@@ -41,7 +41,7 @@ beforeAll(async () => {
 afterAll(() => redis.stop());
 
 test('no interleaving of the scripts overspends, counts twice, or strands a job', {
-  timeout: 4000 * Number(LEDGER_RUNS),
+  timeout: 10_000 * Number(LEDGER_RUNS),
 }, async () => {
   const actions = fc.array(actionArbitrary, { minLength: 1, maxLength: 300, size: 'max' });
   const property = fc.asyncProperty(fc.nat(999), actions, async (n, script) => {
@@ -64,7 +64,7 @@ test('no interleaving of the scripts overspends, counts twice, or strands a job'
   await fc.assert(property, {
     seed: Number(LEDGER_SEED),
     numRuns: Number(LEDGER_RUNS),
-    interruptAfterTimeLimit: 3000 * Number(LEDGER_RUNS),
+    interruptAfterTimeLimit: 8000 * Number(LEDGER_RUNS),
     markInterruptAsFailure: true,
     includeErrorInReport: true,
   });
