@@ -24,6 +24,7 @@ export function serveBoard(services: Services): RequestHandler {
       throw new Refusal('forbidden', 'Bull Board is read-only. Steer work from the console at /, or through /v1.');
     }
     response.set('content-security-policy', CONTENT_POLICY);
+    if (request.path.startsWith('/static/')) response.set('cache-control', 'private, max-age=3600');
     board ??= import('./board-app.js').then(({ createBoard }) => createBoard(services, BOARD_PATH));
     (await board)(request, response, next);
   };
