@@ -1,10 +1,13 @@
 import { rmSync, writeFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join, resolve } from 'node:path';
+import { pipeline } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { callsOnce, startEndpoint, workOn } from './support/jobs.js';
 import { startPool } from './support/pool.js';
 import { freePort, startProcess, tempFolder } from './support/processes.js';
+import { startStipend } from './support/stipend.js';
 
 const serverScript = (name) => resolve(`node_modules/@modelcontextprotocol/${name}/dist/index.js`);
 const cwd = tempFolder();
@@ -57,14 +60,28 @@ describe('real MCP servers', () => {
     expect(standIn.calls[1].toolResults[0]).toContain('hours.txt');
   });
 
+  test('so does the example, with the demo model', async () => {
+    const example = await startStipend({ env: { STIPEND_CONFIG: resolve('examples/files/stipend.yaml') } });
+    onTestFinished(example.stop);
+    const job = await workOn(example).run({ agent: 'librarian', prompt: 'When is the shop open?' });
+    expect(job.output).toContain('9:00 to 18:00');
+  });
+
   test('a job waits for server-everything to come up, and uses it over HTTP', async () => {
     standIn.reset(callsOnce({ name: 'get-sum', arguments: { a: 20, b: 22 } }));
-    const job = await start({ tools: ['everything'] });
-    await when(job, ({ detail }) => detail?.includes('unavailable'));
+    const port = await freePort();
     const server = startProcess(process.execPath, [serverScript('server-everything'), 'streamableHttp'], {
-      env: { PORT: String(mcpPort) },
+      env: { PORT: String(port) },
     });
     onTestFinished(async () => void (await server.stop('SIGKILL')));
+    await server.waitForOutput(/listening/);
+
+    const job = await start({ tools: ['everything'] });
+    await when(job, ({ detail }) => detail?.includes('unavailable'));
+    // A relay comes up at once, however busy the machine is.
+    const relay = createServer((socket) => pipeline(socket, connect(port, '127.0.0.1'), socket, () => {}));
+    relay.listen(mcpPort, '127.0.0.1');
+    onTestFinished(() => void relay.close());
     expect(await atRest(job)).toMatchObject({ output: expect.stringContaining('42'), usage: { tool_errors: 0 } });
   });
 });

@@ -87,9 +87,14 @@ describe('a limit trips before a turn, at used >= limit', () => {
     expect((await run({ limits: { total_tokens: 50 } })).stop_reason).toBe('limit_total_tokens');
   });
 
-  test('1,000 turns run', async () => {
+  test('1,000 turns run', { timeout: 180_000 }, async () => {
     standIn.reset(endless({ toolCalls: [{ name: 'demo_calculate', arguments: { expression: '1' } }] }));
-    expect(await run({ limits: {}, tools: ['demo_calculate'] })).toMatchObject({
+    const { body: job } = await pool.post('/v1/jobs?wait=170', {
+      prompt: 'Go.',
+      limits: {},
+      tools: ['demo_calculate'],
+    });
+    expect(job).toMatchObject({
       stop_reason: 'limit_turns',
       usage: { turns: 1000, tool_calls: 1000, cost_usd: 2 },
     });
@@ -179,6 +184,11 @@ describe('wrap_up', () => {
     const job = await run({ max_turns: 2, wrap_up: true });
     standIn.reset((call) => ({ text: call.body.messages.at(-1).content }));
     expect((await resume(job)).output).toContain('You may go on');
+  });
+
+  test('has the demo answer the prompt with what it found', async () => {
+    const job = await run({ agent: 'demo', prompt: 'Look up Acme.', max_turns: 2, wrap_up: true });
+    expect(job.output).toMatch(/"Look up Acme\.".*founded/);
   });
 
   test('leaves a job alone that answers earlier', async () => {

@@ -5,8 +5,9 @@ import { refuseDeepJson } from '../../shared/domain/sizes.js';
 import { type Ending, failure, type Run } from './run.js';
 
 const MAX_REPAIRS = 2;
-const GO_ON = 'You may go on, with any tools that you have. When you are done, give your whole answer in one reply.';
-const WRAP_UP =
+export const GO_ON =
+  'You may go on, with any tools that you have. When you are done, give your whole answer in one reply.';
+export const WRAP_UP =
   'This is your last turn, and tools are off for it. Give your best answer from what you have found so far.';
 
 export type NextStep = Ending | { kind: 'say'; prompt: Step } | { kind: 'call_model' | 'run_tools' };

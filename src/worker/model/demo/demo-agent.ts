@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { type FunctionTool, type JsonObject, type Message, textOf } from '../../../shared/domain/messages.js';
+import { GO_ON, WRAP_UP } from '../../agent/next-step.js';
 import { objectOr, parseJson, SCHEMA_PREAMBLE } from '../protocol.js';
 import { exampleOf } from './example-value.js';
 
@@ -15,7 +16,7 @@ export interface DemoRequest {
 
 type Tool = FunctionTool['function'];
 
-/** What has happened since the last user message. */
+/** What has happened since the user last spoke. */
 interface Situation {
   prompt: string;
   seed: number;
@@ -50,7 +51,9 @@ export function hashOf(text: string): number {
 }
 
 function situationOf(messages: Message[]): Situation {
-  const start = messages.findLastIndex((message) => message.role === 'user');
+  const start = messages.findLastIndex(
+    ({ role, content }) => role === 'user' && content !== WRAP_UP && content !== GO_ON,
+  );
   const asked = messages[start];
   const prompt = ((asked && textOf(asked)) ?? '').slice(0, MAX_PROMPT_LENGTH);
   const since = messages.slice(start + 1);
