@@ -38,7 +38,7 @@ const PATIENT = { maxRetriesPerRequest: null, socketTimeout: 12_000 };
 const TAKEOVER = {
   lockDuration: 8000,
   lockRenewTime: 2000,
-  stalledInterval: 1500,
+  stalledInterval: 1000,
   maxStalledCount: 1e6,
   runRetryDelay: 500,
 };
