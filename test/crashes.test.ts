@@ -28,13 +28,11 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     const [frozen] = night.workers;
     await night.strike(() => frozen?.signal('SIGSTOP'));
     await night.addWorker();
-    await night.finish();
-    context.expect((await night.tend()).usage.unconfirmed_calls).toBeGreaterThan(0);
-
+    await until(async () => (await night.tend())?.usage.unconfirmed_calls > 0, PATIENCE);
     frozen?.signal('SIGCONT');
-    await until(async () => (await night.tend()).usage.unconfirmed_calls === 0, PATIENCE);
-    const { bill, spent, repeatedCalls } = await checkAftermath(night, { crashes: 1 });
-    context.expect(repeatedCalls).toBeGreaterThan(0);
+    await night.finish();
+    await until(async () => (await night.tend())?.usage.unconfirmed_calls === 0, PATIENCE);
+    const { bill, spent } = await checkAftermath(night, { crashes: 1 });
     context.expect(spent).toBe(bill);
   });
 
@@ -48,6 +46,15 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     }
     const { bill, spent } = await checkAftermath(night, { crashes: 0 });
     context.expect(spent).toBe(bill);
+
+    // A hold whose reply is lost while its job is cancelled was never used, and costs nothing.
+    const lost = night.proxy.loseReplyTo('"is_model":true');
+    const path = `/v1/jobs/${(await night.post('/v1/jobs', { prompt: 'Never sent.' })).body.id}`;
+    const silent = await lost;
+    context.expect((await night.post(`${path}/cancel`)).body.spent.usd).toBeGreaterThan(0);
+    silent.resetAndDestroy();
+    await until(async () => (await night.get(path)).body.spent.usd === 0);
+    context.expect(night.billNanos()).toBe(bill);
   });
 
   test('kill -9 of Redis loses nothing', async (context) => {

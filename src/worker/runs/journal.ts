@@ -105,6 +105,8 @@ export class RedisJournal implements Journal {
       }),
     );
     this.fenced ||= reply[0] === 'fenced';
+    // An earlier delivery may have taken the hold, which has been charged since. Only this run knows it went unused.
+    if (script === 'hold' && reply[0] === 'fenced') this.settle({ hold: `${this.token}:${numbered.seq}` });
     return reply;
   }
 }

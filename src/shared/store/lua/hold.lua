@@ -120,6 +120,7 @@ return step(function(job, batch)
   hold.throttle, hold.capped, hold.unpriced = throttle and throttle.id, capped or nil, call.unpriced or nil
   if extra_usd + extra_tokens > 0 then hold.extra_usd, hold.extra_tokens = extra_usd, extra_tokens end
   if batch and not batch.calls and call.is_model then touch(batch).first_hold = need_at(cap) end
+  -- journal.ts has the same rule.
   local id = args.token .. ':' .. args.seq
   take_hold(job, scopes, id, hold)
   return { 'held', id, capped and cap or 0, hold.usd, hold.tokens }
