@@ -12,6 +12,8 @@ export function createLog(config: Pick<Config, 'secrets'>): Log {
       level: isTerminal ? 'warn' : 'info',
       timestamp: stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
+      // ioredis attaches the command to its errors, and with it prompts and replies.
+      redact: { paths: ['err.command.args'], remove: true },
       hooks: { streamWrite: (line) => withoutSecrets(line, config.secrets) },
     },
     isTerminal ? { write: printSentence } : destination({ fd: process.stderr.fd, sync: true }),
