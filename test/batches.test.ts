@@ -43,6 +43,12 @@ function holdReplies(reply = takesTurns(1)) {
 }
 
 describe('submitting', () => {
+  test("an overriding agent brings its model, so a row's own is not billed", async () => {
+    const batch = await run({ jobs: [{ prompt: 'a', model: 'stand-in:priced' }], overrides: { agent: 'demo' } });
+    expect(await results(batch.id)).toMatchObject([{ model: 'demo:agent', status: 'completed' }]);
+    expect(pool.standIn.callCount).toBe(0);
+  });
+
   test('defaults go under each row, and overrides over it', async () => {
     const batch = await run({
       jobs: [{ prompt: 'a', max_turns: 2, metadata: { from: 'row' } }, { prompt: 'b' }],

@@ -108,7 +108,7 @@ function addSpendingFlags(command: Command): void {
 function addJobFlags(command: Command): void {
   command
     .optionsGroup('Job options, which override the rows:')
-    .option('--agent <name>', "a configured agent, such as demo; a row's own model stays unless --model is given")
+    .option('--agent <name>', 'a configured agent, such as demo')
     .option('--model <provider:model>', 'such as openai:gpt-5-mini or demo:agent')
     .option('--instructions <text>', 'the system message')
     .option('--tools <names>', 'configured tools, with commas between', parseNames)

@@ -38,7 +38,9 @@ export class Resolver {
   /** Each field comes whole from the first source that has it. */
   resolve(own: JobFields, { overrides = {}, defaults = {}, input = null }: Sources = {}): ResolvedJob {
     const agent = this.agent(overrides.agent ?? own.agent ?? defaults.agent ?? this.config.defaults.agent);
-    const layers = [overrides, own, defaults, agent, this.config.defaults];
+    // Whoever overrides the agent means its model too, and must not be billed for the one in a row.
+    const over = overrides.agent === undefined ? [overrides] : [overrides, agent];
+    const layers = [...over, own, defaults, agent, this.config.defaults];
     const field = <Name extends keyof JobFields>(name: Name): JobFields[Name] =>
       layers.find((layer) => layer[name] !== undefined)?.[name];
 
@@ -56,7 +58,7 @@ export class Resolver {
       messages: opening.messages ?? [{ role: 'user', content: opening.prompt as string }],
       tools: field('tools') ?? [],
       limits: this.limits(firstLimits(layers)),
-      default_limits: firstLimits([overrides, defaults, agent, this.config.defaults]),
+      default_limits: firstLimits(layers.filter((layer) => layer !== own)),
       max_output_tokens: field('max_output_tokens') ?? null,
       params: field('params') ?? {},
       output_schema: field('output_schema') ?? null,

@@ -58,8 +58,7 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
           `The row "${spec.custom_id}" is ${job.status}. Only one that has ended can be retried.`,
         );
       if (named) missingIds.delete(spec.custom_id as string);
-      // A new agent's fields go over the row's, which are all decided by now.
-      const resolved = intake.resolver.resolve(agent, { overrides, defaults: fieldsOf(spec), input: spec.input });
+      const resolved = intake.resolver.resolve(fieldsOf(spec), { overrides, input: spec.input });
       yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget: overrides.budget };
     }
   }
