@@ -12,5 +12,5 @@ export interface Services extends Intake {
   watcher: Watcher;
   queue: Queue<QueueEntry>;
   /** The histograms of a worker in the same process. */
-  workerRegistry: Registry | undefined;
+  workerRegistry(): Registry | undefined;
 }

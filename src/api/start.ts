@@ -17,7 +17,7 @@ interface Setup {
   config: Config;
   connect: Connect;
   log: Log;
-  workerRegistry?: Registry;
+  workerRegistry(): Registry | undefined;
 }
 
 /** A caller is told at once that Redis is away, and nothing is kept to be sent when it is back. */

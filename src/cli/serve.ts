@@ -3,6 +3,7 @@ import { loadConfig } from '../shared/config/load-config.js';
 import { StartupError } from '../shared/config/startup-error.js';
 import { createLog, type Log } from '../shared/log.js';
 import type { Connect } from '../shared/store/connect.js';
+import type { RunningWorker } from '../worker/start.js';
 import { apiBanner, workerBanner } from './banner.js';
 import { checkRedis } from './redis/check-redis.js';
 import { redisConnections } from './redis/connections.js';
@@ -52,11 +53,9 @@ export async function serve(role: Role): Promise<void> {
 /** Adds each part to `running` as it starts, so that a later failure still closes it. Returns what to print. */
 async function startRole(role: Role, context: Context, running: Closable[]): Promise<string> {
   const { config } = context;
-  const worker = role === 'api' ? undefined : await (await import('../worker/start.js')).startWorker(context);
-  if (worker) running.push(worker);
-
-  if (worker && role === 'worker') {
-    const { startHealthServer } = await import('../worker/health.js');
+  if (role === 'worker') {
+    const [worker, { startHealthServer }] = await Promise.all([startWorker(context), import('../worker/health.js')]);
+    running.push(worker);
     const health = await startHealthServer(config, worker).catch(
       explainListenError('STIPEND_WORKER_PORT', config.host),
     );
@@ -65,12 +64,22 @@ async function startRole(role: Role, context: Context, running: Closable[]): Pro
     return workerBanner(config, health.port);
   }
 
+  // The API goes first, so that no job is started by a process that then finds its port in use.
+  let worker: RunningWorker | undefined;
   const { startApi } = await import('../api/start.js');
-  const api = await startApi({ ...context, workerRegistry: worker?.registry }).catch(
+  const api = await startApi({ ...context, workerRegistry: () => worker?.registry }).catch(
     explainListenError('PORT', config.host),
   );
   running.push(api);
+  if (role === 'up') {
+    worker = await startWorker(context);
+    running.push(worker);
+  }
   return apiBanner(config, api.port, role === 'up');
+}
+
+async function startWorker(context: Context): Promise<RunningWorker> {
+  return (await import('../worker/start.js')).startWorker(context);
 }
 
 function explainListenError(

@@ -31,7 +31,8 @@ export const metricsRoute = route({
       store.record<TallyRecord>('tally'),
     ]);
     // A registry for each scrape: the totals live in Redis, and this process counts nothing.
-    const registry = workerRegistry ? Registry.merge([workerRegistry]) : new Registry();
+    const histograms = workerRegistry();
+    const registry = Registry.merge(histograms ? [histograms] : []);
     for (const series of [...modelCounters(models), ...poolGauges(pool, tally)]) register(series, registry);
     response.type(registry.contentType).send(await registry.metrics());
   },
