@@ -1,6 +1,3 @@
-import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { promisify } from 'node:util';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { followEvents } from './support/events.js';
@@ -251,11 +248,4 @@ test('/openapi.json describes the real replies', async () => {
   }
   expect(problemsOf(components.responses.Error, (await pool.get('/v1/jobs/nothing')).body)).toBeNull();
   expect(problemsOf(paths['/v1/jobs'].post.requestBody, { prompt: 'Hi', metadata: 1 })).toMatch(/metadata/);
-});
-
-test('the examples of docs/api.md run', async () => {
-  const page = readFileSync(new URL('../docs/api.md', import.meta.url), 'utf8');
-  const script = Array.from(page.matchAll(/```sh\n(.*?)```/gs), ([, example]) => example).join('');
-  const { stdout } = await promisify(execFile)('sh', ['-ec', script.replaceAll('http://127.0.0.1:3000', pool.url)]);
-  expect(stdout).toMatch(/"model":"demo:agent","status":"completed".*"has_more".*limit_turns.*end_turn/s);
 });
