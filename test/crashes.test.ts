@@ -40,7 +40,7 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     const night = await begin(context);
     await night.strike(night.proxy.cutAll, 10);
     // A model's hold, a tool's hold, a settlement, a claim, an ending and a dispatch.
-    for (const request of ['"is_model":true', '"is_model":false', '"used"', '"attempt"', '"ending"', '"rows_queue"']) {
+    for (const request of ['is_model', 'tool:send', 'used', 'attempt', 'ending', 'rows_queue']) {
       const lost = night.proxy.loseReplyTo(request).then((client) => client.resetAndDestroy());
       await night.strike(() => lost, 25);
     }
@@ -48,7 +48,7 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     context.expect(spent).toBe(bill);
 
     // A hold whose reply is lost while its job is cancelled was never used, and costs nothing.
-    const lost = night.proxy.loseReplyTo('"is_model":true');
+    const lost = night.proxy.loseReplyTo('is_model');
     const path = `/v1/jobs/${(await night.post('/v1/jobs', { prompt: 'Never sent.' })).body.id}`;
     const silent = await lost;
     context.expect((await night.post(`${path}/cancel`)).body.spent.usd).toBeGreaterThan(0);
@@ -126,12 +126,12 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
       await killed;
     }
     const single = { prompt: 'Single.', model: 'demo:agent', tools: [] };
-    await dieAfter('"after":0', '/v1/batches', { jobs: [single, single] });
+    await dieAfter('after', '/v1/batches', { jobs: [single, single] });
     const uploads = await night.redis.client.zrange('{stipend}:uploads', '0', '-1');
     context.expect(uploads).toHaveLength(1);
     await checkAftermath(night, { crashes: 0 });
 
-    await dieAfter('Single.', '/v1/jobs', single);
+    await dieAfter('deadline', '/v1/jobs', single);
     const { body: job } = await night.post('/v1/jobs?wait=60', single, { 'idempotency-key': '/v1/jobs' });
     context.expect(job.status).toBe('completed');
     context.expect((await night.get('/v1/batches')).body.data).toHaveLength(1);

@@ -53,7 +53,7 @@ export async function startWorker({
   log: Log;
 }): Promise<RunningWorker> {
   const warn = (error: unknown): void => log.warn({ err: error }, 'A Redis command failed.');
-  const store = new Store(connect({ ...PATIENT, enableAutoPipelining: true }));
+  const store = new Store(connect({ ...PATIENT }));
   await store.checkFormat();
   await keepPeriodBudgets(store, config, 'worker', warn);
 
@@ -70,7 +70,7 @@ export async function startWorker({
   await subscriber.subscribe(channels.abort);
   subscriber.on('ready', () => runner.abortCancelled().catch(warn));
 
-  const shown = { count: 1000, age: Math.ceil(config.retention_days * 86_400) };
+  const shown = { count: 1000 };
   const worker = new Worker<QueueEntry>(JOB_QUEUE, (entry) => runner.process(entry), {
     ...TAKEOVER,
     connection,

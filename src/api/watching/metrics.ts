@@ -32,7 +32,7 @@ export const metricsRoute = route({
     ]);
     // A registry for each scrape: the totals live in Redis, and this process counts nothing.
     const histograms = workerRegistry();
-    const registry = Registry.merge(histograms ? [histograms] : []);
+    const registry = histograms ? Registry.merge([histograms]) : new Registry();
     for (const series of [...modelCounters(models), ...poolGauges(pool, tally)]) register(series, registry);
     response.type(registry.contentType).send(await registry.metrics());
   },

@@ -25,10 +25,10 @@ export type ScriptName =
   | 'set-period-budgets'
   | 'stage-rows';
 
-/** Each script with the files of lib/ that its `--@include` lines name, and a commit of the records at its end. */
-export function assembleScripts(): Map<string, string> {
+/** Each script with the files of lib/ that its `--@include` lines name, as the body of a function that `serve` calls. */
+export function assembleScripts(): Map<ScriptName, string> {
   const files = readdirSync(LUA_FOLDER).filter((file) => file.endsWith('.lua'));
-  return new Map(files.map((file) => [file.slice(0, -'.lua'.length), assemble(read(file))]));
+  return new Map(files.map((file) => [file.slice(0, -'.lua'.length) as ScriptName, assemble(read(file))]));
 }
 
 function assemble(body: string): string {
@@ -43,13 +43,7 @@ function assemble(body: string): string {
   };
   include(body);
   const shebang = body.startsWith('--@allow-oom') ? '#!lua flags=allow-oom' : '#!lua';
-  return [
-    shebang,
-    ...libraries.values(),
-    `local reply = (function()\n${body}\nend)()`,
-    'commit()',
-    'return reply',
-  ].join('\n');
+  return [shebang, ...libraries.values(), `return serve(function()\n${body}\nend)`].join('\n');
 }
 
 function read(path: string): string {

@@ -1,28 +1,35 @@
 import type { Redis } from 'ioredis';
 import { Unpackr } from 'msgpackr';
 import { StartupError } from '../config/startup-error.js';
+import { CallBundler, type Reply } from './call-bundler.js';
 import { keys, PREFIX } from './keys.js';
 import { assembleScripts, type ScriptName } from './scripts.js';
 
 /** Rises whenever what is stored changes in a way that older code would misread. */
 export const FORMAT_VERSION = 1;
 
-export type Reply = [word: string, ...values: (string | number)[]];
-
 const unpackr = new Unpackr({ int64AsType: 'number', useRecords: false });
 
 /** Our data in Redis. Every change goes through a script. */
 export class Store {
+  private readonly calls = {} as Record<ScriptName, CallBundler>;
+
   constructor(
     readonly redis: Redis,
-    private readonly now: () => number = Date.now,
+    now: () => number = Date.now,
   ) {
-    for (const [name, lua] of assembleScripts()) redis.defineCommand(`stipend-${name}`, { lua, numberOfKeys: 1 });
+    const commands = redis as unknown as Record<string, (...args: unknown[]) => Promise<Reply[]>>;
+    for (const [name, lua] of assembleScripts()) {
+      const command = `stipend-${name}`;
+      redis.defineCommand(command, { lua, numberOfKeys: 1 });
+      this.calls[name] = new CallBundler((calls) =>
+        (commands[command] as (typeof commands)[string]).call(redis, PREFIX, now(), calls),
+      );
+    }
   }
 
   run(script: ScriptName, args: object, payloads: string[] = []): Promise<Reply> {
-    const commands = this.redis as unknown as Record<`stipend-${ScriptName}`, (...args: unknown[]) => Promise<Reply>>;
-    return commands[`stipend-${script}`](PREFIX, this.now(), JSON.stringify(args, forLua), payloads);
+    return this.calls[script].send(args, payloads);
   }
 
   async record<Kind>(id: string): Promise<Kind | undefined> {
@@ -43,9 +50,4 @@ export class Store {
       `The data in Redis has format ${found} and this Stipend reads format ${FORMAT_VERSION}; run the version that wrote it, or a later one.`,
     );
   }
-}
-
-/** Lua's JSON reader makes null a true value, and refuses half a surrogate pair. */
-function forLua(_key: string, value: unknown): unknown {
-  return typeof value === 'string' ? value.toWellFormed() : (value ?? undefined);
 }

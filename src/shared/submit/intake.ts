@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { Refusal } from '../domain/refusal.js';
+import type { Reply } from '../store/call-bundler.js';
 import { keys } from '../store/keys.js';
-import type { Reply, Store } from '../store/store.js';
+import type { Store } from '../store/store.js';
 import type { Resolver } from './resolver.js';
 
 /** What accepting or changing work needs. */

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Conversation } from '../../shared/domain/conversation.js';
 import { addCounts, type Counts, type Step } from '../../shared/domain/log.js';
+import type { Reply } from '../../shared/store/call-bundler.js';
 import type { ScriptName } from '../../shared/store/scripts.js';
-import type { Reply, Store } from '../../shared/store/store.js';
+import type { Store } from '../../shared/store/store.js';
 import type { HoldRequest, HoldResult, Journal, Settlement, ToolReport } from '../agent/journal-port.js';
 import type { ModelFailure } from '../agent/model-port.js';
 import { persistently, RETRY_MS } from './persistently.js';

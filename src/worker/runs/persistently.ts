@@ -11,8 +11,7 @@ export async function persistently<Value>(send: () => Promise<Value>): Promise<V
     try {
       return await send();
     } catch (error) {
-      // The connection sends commands again by itself, but not the rest of a pipeline that was partly answered.
-      if (!(error instanceof Error && (PASSING.test(error.message) || error.name === 'AbortError'))) throw error;
+      if (!(error instanceof Error && PASSING.test(error.message))) throw error;
       await sleep(RETRY_MS);
     }
   }

@@ -17,7 +17,7 @@ export class Pacer {
     this.within(0);
   }
 
-  /** The window of waiting rows is a third of those running, and is topped up when half of it has gone. */
+  /** The window of waiting rows is at least a third of those running, and is topped up before half of that has gone. */
   rowStarted(running: number): void {
     this.within(++this.rowsStarted >= running / 6 ? 0 : 50);
   }

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
+import { pack } from 'msgpackr';
 
 export type RedisProxy = Awaited<ReturnType<typeof startRedisProxy>>;
 
@@ -13,7 +14,7 @@ export async function startRedisProxy(redisPort: number) {
     let swallow: (() => void) | undefined;
     clients.add(client);
     client.on('data', (bytes) => {
-      if (trap && bytes.includes(trap.request)) {
+      if (trap && bytes.includes(pack(trap.request))) {
         const { spring } = trap;
         swallow = () => spring(client);
         trap = undefined;
@@ -32,7 +33,7 @@ export async function startRedisProxy(redisPort: number) {
   return {
     url: `redis://127.0.0.1:${(server.address() as AddressInfo).port}`,
     cutAll,
-    /** Lets the next request with this text reach Redis, and no reply come back on its connection, which it returns. */
+    /** Lets the next request with this field name or value reach Redis, and no reply come back on its connection, which it returns. */
     loseReplyTo: (request: string) =>
       new Promise<Socket>((spring) => {
         trap = { request, spring };

@@ -1,7 +1,8 @@
 import type { Redis } from 'ioredis';
+import type { Reply } from '../../../src/shared/store/call-bundler.js';
 import { keys } from '../../../src/shared/store/keys.js';
 import type { ScriptName } from '../../../src/shared/store/scripts.js';
-import { type Reply, Store } from '../../../src/shared/store/store.js';
+import { Store } from '../../../src/shared/store/store.js';
 
 export const DAY_MS = 86_400_000;
 export const NO_DEADLINE = Number.MAX_SAFE_INTEGER;

@@ -10,8 +10,8 @@ if first then return first end
 
 for field, value in pairs(args.settings) do batch[field] = value end
 batch.created_at, batch.idempotency = now, args.idempotency and args.idempotency.key
-redis.call('SET', prefix .. batch.id .. ':spec', ARGV[FIRST_PAYLOAD])
-redis.call('SET', prefix .. batch.id .. ':about', ARGV[FIRST_PAYLOAD + 1])
+redis.call('SET', prefix .. batch.id .. ':spec', payloads[1])
+redis.call('SET', prefix .. batch.id .. ':about', payloads[2])
 redis.call('ZREM', prefix .. 'uploads', batch.id)
 index('ZADD', 'work', batch)
 index('ZADD', 'batches', batch)

@@ -7,7 +7,7 @@ if is_too_late() then return { 'too_late' } end
 local first = replay(args.job.id)
 if first then return first end
 
-local job = create_job(args.job, ARGV[FIRST_PAYLOAD])
+local job = create_job(args.job, payloads[1])
 job.idempotency = args.idempotency and args.idempotency.key
 index('ZADD', 'work', job)
 wake(job)

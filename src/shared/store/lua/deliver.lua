@@ -6,7 +6,7 @@
 
 local job = load(args.job)
 if not job or redis.call('LLEN', prefix .. job.id .. ':log') ~= args.log_length then return { 'changed' } end
-for i = FIRST_PAYLOAD, #ARGV do append(job, ARGV[i]) end
+for _, entry in ipairs(payloads) do append(job, entry) end
 count_work(job, args.counts)
 touch(job).delivered = true
 if job.awaiting then

@@ -5,5 +5,5 @@
 local job = load(args.job)
 if not job or job.token ~= args.token then return { 'fenced' } end
 local key = prefix .. job.id
-redis.call('PUBLISH', key .. ':text', '[' .. redis.call('LLEN', key .. ':log') .. ',' .. ARGV[FIRST_PAYLOAD] .. ']')
+redis.call('PUBLISH', key .. ':text', '[' .. redis.call('LLEN', key .. ':log') .. ',' .. payloads[1] .. ']')
 return { 'done' }

@@ -20,7 +20,7 @@ local function reopen(job, change, spec)
   job.stop_reason, job.error_code, job.finished_at, job.begun, job.ran_ms = nil, nil, nil, nil, nil
   job.takeovers, job.failures, job.timeouts, job.rank, job.ended_usd = nil, nil, nil, nil, nil
   redis.call('SET', prefix .. job.id .. ':spec', spec)
-  append(job, ARGV[FIRST_PAYLOAD])
+  append(job, payloads[1])
   if batch then
     join_backlog(job)
   else
@@ -32,5 +32,5 @@ end
 
 if is_too_late() then return { 'too_late' } end
 local replies = {}
-for i, change in ipairs(args.jobs) do replies[i] = reopen(load(change.id), change, ARGV[FIRST_PAYLOAD + i]) end
+for i, change in ipairs(args.jobs) do replies[i] = reopen(load(change.id), change, payloads[i + 1]) end
 return replies

@@ -12,7 +12,7 @@ local backlog = {}
 for i, row in ipairs(args.rows) do
   row.row = args.after + i
   row.id, row.batch, row.owner, row.status = row_id(batch, row.row), batch.id, batch.owner, 'queued'
-  create_job(row, ARGV[FIRST_PAYLOAD + i - 1])
+  create_job(row, payloads[i])
   batch.unpriced = batch.unpriced or row.unpriced
   backlog[2 * i - 1], backlog[2 * i] = row.row, row.id
 end

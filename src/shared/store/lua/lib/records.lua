@@ -1,11 +1,12 @@
--- What every script starts with: its arguments, and records.
+-- What every script starts with: its calls, and records.
 --
--- KEYS[1] is the prefix of all our keys, ARGV[1] the caller's clock, ARGV[2] the arguments as JSON, and the rest are
--- payloads that are stored unread. A record is one MessagePack map, which keeps money exact where JSON would not.
--- Scripts change records in memory; `commit` writes each one once. keys.ts lists the keys.
+-- KEYS[1] is the prefix of all our keys, and ARGV[1] the caller's clock. ARGV[2] lists one or more calls, each as its
+-- arguments and its payloads, which are stored unread.
+-- A record is one MessagePack map, which keeps money exact where JSON would not. Calls change records in memory, and
+-- each is written once at the end, so calls that arrive together share the work on their batch and the pool.
 
-local prefix, now, args = KEYS[1], tonumber(ARGV[1]), cjson.decode(ARGV[2])
-local FIRST_PAYLOAD = 3
+local prefix, now = KEYS[1], tonumber(ARGV[1])
+local args, payloads
 local loaded, changed, before_commit = {}, {}, {}
 
 local function load(id)
@@ -45,7 +46,15 @@ local function add(record, field, amount)
   changed[record.id] = record
 end
 
-local function commit()
+-- Replies with a list of the calls' replies. One that breaks gets 'broke', and spoils no other.
+local function serve(script)
+  local calls, replies = cmsgpack.unpack(ARGV[2]), {}
+  for i = 1, #calls, 2 do
+    args, payloads = calls[i], calls[i + 1]
+    local ok, reply = pcall(script)
+    replies[#replies + 1] = ok and reply or { 'broke', type(reply) == 'table' and reply.err or tostring(reply) }
+  end
   for record, finish in pairs(before_commit) do finish(record) end
   for id, record in pairs(changed) do redis.call('SET', prefix .. id, cmsgpack.pack(record)) end
+  return replies
 end

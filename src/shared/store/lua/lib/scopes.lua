@@ -33,15 +33,14 @@ local function periodic(id)
 end
 
 -- Every scope that pays for the work of a job or a batch, innermost first.
+local scopes_by_work = {}
 local function scopes_of(work)
-  local scopes, inner = { work }, work
-  while inner.parent do
-    inner = load(inner.parent)
-    scopes[#scopes + 1] = inner
-  end
-  if work.batch then scopes[#scopes + 1] = load(work.batch) end
-  if work.owner then scopes[#scopes + 1] = periodic('key:' .. work.owner) end
-  scopes[#scopes + 1] = periodic('pool')
+  if scopes_by_work[work] then return scopes_by_work[work] end
+  local above = work.parent or work.batch
+  local scopes = above and { work, unpack(scopes_of(load(above))) }
+    or work.owner and { work, periodic('key:' .. work.owner), periodic('pool') }
+    or { work, periodic('pool') }
+  scopes_by_work[work] = scopes
   return scopes
 end
 

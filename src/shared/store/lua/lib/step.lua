@@ -39,13 +39,12 @@ local function step(act)
     return { 'fenced' }
   end
   -- `unpack` has a limit, and a reply may ask for any number of tools.
-  local last = FIRST_PAYLOAD + args.entries - 1
-  for from = FIRST_PAYLOAD, last, 1000 do append(job, unpack(ARGV, from, math.min(from + 999, last))) end
+  for from = 1, args.entries, 1000 do append(job, unpack(payloads, from, math.min(from + 999, args.entries))) end
   if args.progressed then job.takeovers, job.failures, job.timeouts = nil, nil, nil end
   if args.counts then count_work(job, args.counts) end
   if batch and args.tool_outcomes then watch_tools(job, batch, args.tool_outcomes) end
 
   touch(job).seq, job.stepped_at = args.seq, now
-  job.reply = act(job, batch, ARGV[last + 1])
+  job.reply = act(job, batch, payloads[args.entries + 1])
   return job.reply
 end
