@@ -12,5 +12,4 @@ return step(function(parent, _, spec)
   redis.call('SADD', prefix .. parent.id .. ':children', child.id)
   index('ZADD', 'work', child)
   wake(child)
-  return { 'saved' }
 end)

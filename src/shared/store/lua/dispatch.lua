@@ -28,7 +28,7 @@ local function call_waiters(scope)
     local job = load(id)
     -- One that can never be paid for is called too, to learn so.
     local least = job.need.least
-    if least.usd <= unspent(scope, UNITS[1]) and least.tokens <= unspent(scope, UNITS[2]) then
+    if least.usd <= unspent(scope, USD) and least.tokens <= unspent(scope, TOKENS) then
       if not fits(scope, ahead, job.need) then return end
       step_ahead(ahead, job.need)
     end

@@ -20,17 +20,19 @@ local function cost_per_job(batch, unit, learning)
   return math.min(dearest, CAUTION * spent / batch.invocations)
 end
 
-local function least_unspent(scopes, unit)
-  local room = math.huge
-  for _, scope in ipairs(scopes) do room = math.min(room, unspent(scope, unit)) end
+local function least_unspent(batch, unit)
+  local room, scopes = math.huge, scopes_of(batch)
+  for i = 1, #scopes do
+    if scopes[i][unit.budget] then room = math.min(room, unspent(scopes[i], unit)) end
+  end
   return room
 end
 
 -- The most rows that may be admitted at once. One always may, so that the last of a budget is used.
 local function affordable_rows(batch)
-  local rows, scopes = math.huge, scopes_of(batch)
+  local rows = math.huge
   for _, unit in ipairs(UNITS) do
-    local room = least_unspent(scopes, unit)
+    local room = least_unspent(batch, unit)
     if room < math.huge then
       local cost = cost_per_job(batch, unit, is_learning(batch))
       if not cost then return 1 end
@@ -41,18 +43,12 @@ local function affordable_rows(batch)
 end
 
 -- Whether the k-th oldest row should stand back, because what is left would not finish k rows like it.
-local function should_yield(row, batch)
-  if not batch.calls then return false end
-  local scopes = scopes_of(batch)
-  for _, unit in ipairs(UNITS) do
-    local room, spent = least_unspent(scopes, unit), row[unit.spent]
-    if spent and room < math.huge then
-      local remaining = is_learning(batch) and CAUTION * spent or cost_per_job(batch, unit, false) - spent
-      if batch.admitted * remaining > room then
-        local k = redis.call('ZRANK', prefix .. batch.id .. ':admitted', row.id) + 1
-        if k > 1 and k * remaining > room then return true end
-      end
-    end
-  end
-  return false
+local function should_yield(row, batch, unit)
+  local spent = row[unit.spent] or 0
+  local room = spent > 0 and batch.calls and least_unspent(batch, unit)
+  if not room or room == math.huge then return false end
+  local remaining = is_learning(batch) and CAUTION * spent or cost_per_job(batch, unit, false) - spent
+  if batch.admitted * remaining <= room then return false end
+  local k = redis.call('ZRANK', prefix .. batch.id .. ':admitted', row.id) + 1
+  return k > 1 and k * remaining > room
 end

@@ -3,35 +3,44 @@
 
 -- The scopes that a hold was taken on, without those whose period has turned since.
 local function scopes_holding(job, hold)
-  local scopes = {}
-  for _, scope in ipairs(scopes_of(job)) do
-    if scope.period == hold[scope.id] then scopes[#scopes + 1] = scope end
+  local scopes = scopes_of(job)
+  for i = #scopes, 1, -1 do
+    if scopes[i].period ~= hold[scopes[i].id] then
+      scopes = { unpack(scopes) }
+      table.remove(scopes, i)
+    end
   end
   return scopes
 end
 
-local function take_hold(job, scopes, id, hold)
-  for _, scope in ipairs(scopes) do
-    hold[scope.id] = scope.period
-    add(scope, 'held_usd', hold.usd)
-    add(scope, 'held_tokens', hold.tokens)
+-- This and `book` run for every scope of every call, so they do their sums without `add`.
+local function change_held(scopes, usd, tokens)
+  for i = 1, #scopes do
+    local scope = touch(scopes[i])
+    scope.held_usd, scope.held_tokens = (scope.held_usd or 0) + usd, (scope.held_tokens or 0) + tokens
   end
-  job.holds = touch(job).holds or {}
+end
+
+local function take_hold(job, id, hold)
+  local scopes = scopes_of(job)
+  for i = 1, #scopes do
+    if scopes[i].period then hold[scopes[i].id] = scopes[i].period end
+  end
+  change_held(scopes, hold.usd, hold.tokens)
+  job.holds = job.holds or {}
   job.holds[id] = hold
 end
 
 local function release(scopes, hold)
-  for _, scope in ipairs(scopes) do
-    add(scope, 'held_usd', -hold.usd)
-    add(scope, 'held_tokens', -hold.tokens)
-  end
+  change_held(scopes, -hold.usd, -hold.tokens)
   if hold.throttle then add(load(hold.throttle), 'in_flight', -1) end
 end
 
 local function model_record(label)
   local id = 'model:' .. label
-  if not load(id) then redis.call('SADD', prefix .. 'models', id) end
-  return load_or_create(id)
+  local model = load(id)
+  if not model then redis.call('SADD', prefix .. 'models', id) end
+  return model or create({ id = id })
 end
 
 -- Charges a whole hold (sign 1), or takes that charge back (sign -1).
@@ -50,35 +59,34 @@ local function charge(job, scopes, hold, sign)
   add(model_record(job.label), sign > 0 and 'unconfirmed_usd' or 'corrected_usd', hold.usd)
 end
 
+local function add_usage(account, used)
+  account.cost, account.input = (account.cost or 0) + used.cost, (account.input or 0) + used.input
+  touch(account).output = (account.output or 0) + used.output
+  if used.cached > 0 then add(account, 'cached', used.cached) end
+end
+
 local function book(job, scopes, hold, used)
-  local model = model_record(job.label)
-  for _, scope in ipairs(scopes) do
-    add(scope, 'spent_usd', used.cost)
-    add(scope, 'spent_tokens', used.input + used.output)
-    if not scope.period then
-      add(scope, 'cost', used.cost)
-      add(scope, 'input', used.input)
-      add(scope, 'cached', used.cached)
-      add(scope, 'output', used.output)
-      scope.unpriced = scope.unpriced or hold.unpriced
-    end
+  for i = 1, #scopes do
+    local scope = touch(scopes[i])
+    scope.spent_usd = (scope.spent_usd or 0) + used.cost
+    scope.spent_tokens = (scope.spent_tokens or 0) + used.input + used.output
+    if not scope.period then add_usage(scope, used) end
+    if hold.unpriced and not scope.period then scope.unpriced = true end
   end
-  add(model, 'cost', used.cost)
-  add(model, 'input', used.input)
-  add(model, 'output', used.output)
+  add_usage(model_record(job.label), used)
 end
 
 -- The largest amount by which a model's calls passed their bound in the past day, kept by the hour.
 local function recent_excess(model)
-  local usd, tokens = 0, 0
-  for hour, excess in pairs(model and model.excess or {}) do
+  local worst = { usd = 0, tokens = 0 }
+  for hour, excess in pairs(model.excess) do
     if now / 3600000 - tonumber(hour) > 25 then
       model.excess[hour] = nil
     else
-      usd, tokens = math.max(usd, excess.usd), math.max(tokens, excess.tokens)
+      worst.usd, worst.tokens = math.max(worst.usd, excess.usd), math.max(worst.tokens, excess.tokens)
     end
   end
-  return usd, tokens
+  return worst
 end
 
 local function record_overrun(job, hold, used)
@@ -86,8 +94,8 @@ local function record_overrun(job, hold, used)
   model.excess = model.excess or {}
   local worst = model.excess[hour] or { usd = 0, tokens = 0 }
   model.excess[hour] = {
-    usd = math.max(worst.usd, used.cost - hold.usd + (hold.extra_usd or 0)),
-    tokens = math.max(worst.tokens, used.input + used.output - hold.tokens + (hold.extra_tokens or 0)),
+    usd = math.max(worst.usd, used.cost - hold.usd + (hold.extra and hold.extra.usd or 0)),
+    tokens = math.max(worst.tokens, used.input + used.output - hold.tokens + (hold.extra and hold.extra.tokens or 0)),
   }
   add(model, 'overruns', 1)
 end
@@ -97,8 +105,9 @@ local function learn_costs(job, used)
   local batch, row = load(job.batch), job
   while row.parent do row = load(row.parent) end
   add(batch, 'calls', 1)
-  for _, unit in ipairs(UNITS) do batch[unit.dearest] = math.max(batch[unit.dearest] or 0, row[unit.spent] or 0) end
-  if used then batch.longest_reply = math.max(batch.longest_reply or 0, used.output) end
+  if (row.spent_usd or 0) > (batch.dearest_usd or 0) then batch.dearest_usd = row.spent_usd end
+  if (row.spent_tokens or 0) > (batch.dearest_tokens or 0) then batch.dearest_tokens = row.spent_tokens end
+  if used and used.output > (batch.longest_reply or -1) then batch.longest_reply = used.output end
 end
 
 -- `settlement` is { hold, used }, { hold, unconfirmed = true }, or only { hold } when nothing was billed.

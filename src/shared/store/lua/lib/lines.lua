@@ -3,15 +3,16 @@
 
 local LINE_HEAD = 128
 
+local function fits_budget(scope, unit, ahead, need)
+  if not scope[unit.budget] then return true end
+  local room = unspent(scope, unit)
+  -- A need that has outgrown the budget takes all that is left, and then shrinks.
+  return (scope[unit.held] or 0) + ahead[unit.name] + math.min(need[unit.name], room) <= room
+end
+
 local function fits(scope, ahead, need)
   if scope.is_throttle then return lets_through(scope, ahead) end
-  for _, unit in ipairs(UNITS) do
-    local room = unspent(scope, unit)
-    -- A need that has outgrown the budget takes all that is left, and then shrinks.
-    local wanted = math.min(need[unit.name], room)
-    if (scope[unit.held] or 0) + ahead[unit.name] + wanted > room then return false end
-  end
-  return true
+  return fits_budget(scope, USD, ahead, need) and fits_budget(scope, TOKENS, ahead, need)
 end
 
 local function nobody_ahead()
@@ -23,16 +24,16 @@ local function step_ahead(ahead, need)
   ahead.calls, ahead.likely_tokens = ahead.calls + 1, ahead.likely_tokens + need.likely_tokens
 end
 
+local NOBODY = nobody_ahead()
+
 local function fits_after_elders(scope, job, need)
-  local ahead = nobody_ahead()
-  if scope.waiters then
-    local line = prefix .. scope.id .. ':line'
-    for _, id in ipairs(redis.call('ZRANGE', line, 0, job.rank, 'BYSCORE', 'LIMIT', 0, LINE_HEAD + 1)) do
-      local waiter = load(id)
-      if waiter.rank == job.rank and id >= job.id then break end
-      step_ahead(ahead, waiter.need)
-      if ahead.calls > LINE_HEAD or not fits(scope, ahead, need) then return false end
-    end
+  if not scope.waiters then return fits(scope, NOBODY, need) end
+  local ahead, line = nobody_ahead(), prefix .. scope.id .. ':line'
+  for _, id in ipairs(redis.call('ZRANGE', line, 0, job.rank, 'BYSCORE', 'LIMIT', 0, LINE_HEAD + 1)) do
+    local waiter = load(id)
+    if waiter.rank == job.rank and id >= job.id then break end
+    step_ahead(ahead, waiter.need)
+    if ahead.calls > LINE_HEAD or not fits(scope, ahead, need) then return false end
   end
   return fits(scope, ahead, need)
 end

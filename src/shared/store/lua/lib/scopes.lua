@@ -1,9 +1,9 @@
 -- A scope is a record that can carry a budget: a job, a batch, a key or the pool.
 
-local UNITS = {
-  { name = 'usd', budget = 'budget_usd', spent = 'spent_usd', held = 'held_usd', dearest = 'dearest_usd' },
-  { name = 'tokens', budget = 'budget_tokens', spent = 'spent_tokens', held = 'held_tokens', dearest = 'dearest_tokens' },
-}
+local USD = { name = 'usd', budget = 'budget_usd', spent = 'spent_usd', held = 'held_usd', dearest = 'dearest_usd' }
+local TOKENS =
+  { name = 'tokens', budget = 'budget_tokens', spent = 'spent_tokens', held = 'held_tokens', dearest = 'dearest_tokens' }
+local UNITS = { USD, TOKENS }
 
 local function period_end(per)
   local DAY_MS = 86400000
@@ -42,6 +42,14 @@ local function scopes_of(work)
     or { work, periodic('pool') }
   scopes_by_work[work] = scopes
   return scopes
+end
+
+local function budgets_over(work)
+  local scopes, budgeted = scopes_of(work), {}
+  for i = 1, #scopes do
+    if scopes[i].budget_usd or scopes[i].budget_tokens then budgeted[#budgeted + 1] = scopes[i] end
+  end
+  return budgeted
 end
 
 -- What a budget has left once the calls in flight turn out free. Infinite without a budget.

@@ -7,11 +7,11 @@ local function amount_text(unit, amount)
 end
 
 local function describe_shortfall(job, scope, need)
-  local unit = UNITS[need.tokens > unspent(scope, UNITS[2]) and 2 or 1]
+  local unit = need.tokens > unspent(scope, TOKENS) and TOKENS or USD
   local owner = scope == job and "The job's"
     or scope.id == job.batch and "The batch's"
     or scope.id == 'pool' and "The pool's"
-    or scope.period and "The key's"
+    or scope.period and 'The key ' .. string.sub(scope.id, #'key:' + 1) .. "'s"
     or "The parent job's"
   return string.format(
     '%s budget of %s%s cannot pay for the next call, which may take %s: %s spent, %s of that unconfirmed.',

@@ -25,12 +25,15 @@ local function watch_tools(job, batch, outcomes)
   end
 end
 
+local SAVED = { 'saved' }
+
+-- `act` returns the reply, or nothing for 'saved'.
 local function step(act)
   local job = load(args.job)
   if not job then return { 'fenced' } end
-  for _, settlement in ipairs(args.settlements or {}) do settle(job, settlement) end
+  for i = 1, args.settlements and #args.settlements or 0 do settle(job, args.settlements[i]) end
   if job.token ~= args.token then return { 'fenced' } end
-  if args.seq == job.seq then return job.reply end
+  if args.seq == job.seq then return job.reply or SAVED end
   if args.seq < job.seq or not job.attempt then return { 'fenced' } end
 
   local batch = job.batch and load(job.batch)
@@ -40,11 +43,13 @@ local function step(act)
   end
   -- `unpack` has a limit, and a reply may ask for any number of tools.
   for from = 1, args.entries, 1000 do append(job, unpack(payloads, from, math.min(from + 999, args.entries))) end
-  if args.progressed then job.takeovers, job.failures, job.timeouts = nil, nil, nil end
+  if args.progressed and (job.takeovers or job.failures or job.timeouts) then
+    job.takeovers, job.failures, job.timeouts = nil, nil, nil
+  end
   if args.counts then count_work(job, args.counts) end
   if batch and args.tool_outcomes then watch_tools(job, batch, args.tool_outcomes) end
 
   touch(job).seq, job.stepped_at = args.seq, now
   job.reply = act(job, batch, payloads[args.entries + 1])
-  return job.reply
+  return job.reply or SAVED
 end

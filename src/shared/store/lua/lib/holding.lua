@@ -1,0 +1,56 @@
+-- What may stand between a call and its hold, other than its price.
+--@include ledger lines admission
+
+local function park(place, ...)
+  if not args.may_park then return { 'later' } end
+  place(...)
+  return { 'parked' }
+end
+
+local function held_back(job, batch, call)
+  local pool = periodic('pool')
+  if pool.halt then return park(pause_at_gate, job, pool, pool.halt) end
+  if not batch then return end
+  if batch.halt then return park(pause_at_gate, job, batch, batch.halt) end
+  if not (job.row and call.is_model) then return end
+  local tool_is_down = batch.streaks and tripped_streak(batch, '^tool:')
+  if tool_is_down then return park(join_backlog, job, tool_is_down.detail) end
+  if should_yield(job, batch, USD) or should_yield(job, batch, TOKENS) then
+    return park(join_backlog, job, 'Older jobs finish first, as the budget is low.')
+  end
+end
+
+local function pause_for_budget(job, batch, scope, detail)
+  if batch then
+    -- Rows that are too large cost nothing to pass over. Three that ran dry halfway mean that the money is gone.
+    extend_streak(batch, 'budget', scope.id, job.spent_tokens and 7 or 1, detail)
+    batch.shortfall = detail
+  end
+  pause_at_gate(job, scope, detail)
+end
+
+local function throttle_of(call)
+  local throttle = call.rate and load_or_create(call.throttle) or load(call.throttle)
+  if not throttle then return end
+  local rate = call.rate or {}
+  throttle.is_throttle, throttle.max_concurrent = true, rate.max_concurrent
+  throttle.requests_per_minute, throttle.tokens_per_minute = rate.requests_per_minute, rate.tokens_per_minute
+  return throttle
+end
+
+-- A sub-agent whose tool has a max_concurrent keeps a seat until its run ends. One that waits blocks no other.
+local function seats_to_take(job)
+  if not job.seats or job.seated then return end
+  local seats = load_or_create(job.seats.id)
+  seats.is_throttle, seats.max_concurrent = true, job.seats.count
+  return seats
+end
+
+-- The first of these that has no room for the call just now.
+local function first_busy(job, need, budgeted, seats, throttle)
+  for i = 1, #budgeted do
+    if not fits_after_elders(budgeted[i], job, need) then return budgeted[i] end
+  end
+  if seats and not fits_after_elders(seats, job, need) then return seats end
+  if throttle and not fits_after_elders(throttle, job, need) then return throttle end
+end
