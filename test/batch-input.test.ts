@@ -88,6 +88,10 @@ describe('a JSON body', () => {
     });
   });
 
+  test('is taken with the content type that curl -d sends', async () => {
+    expect((await post('{"jobs": [{"prompt": "a"}]}', 'application/x-www-form-urlencoded')).rows).toHaveLength(1);
+  });
+
   test('lets a row do without a prompt when the batch has one', async () => {
     const { rows } = await postJson({ defaults: { prompt: 'Hi' }, jobs: [{ model: 'a' }] });
     expect(rows).toEqual([{ line: 1, fields: { model: 'a' }, input: null }]);

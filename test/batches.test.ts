@@ -11,7 +11,10 @@ beforeAll(async () => {
   pool = await startPool({
     env: { STIPEND_CONCURRENCY: String(SLOTS) },
     provider: { input_margin_tokens: 500 },
-    config: { defaults: { tools: ['demo_lookup'], max_output_tokens: 100 } },
+    config: {
+      agents: { thrifty: { budget: { usd: 0.5 } } },
+      defaults: { tools: ['demo_lookup'], max_output_tokens: 100 },
+    },
   });
 });
 afterAll(() => pool.stop());
@@ -91,6 +94,12 @@ describe('submitting', () => {
     expect(dry.body.worst_case_usd).toBeGreaterThan(pool.standIn.billUsd);
   });
 
+  test("a batch's budget in tokens bounds the worst case of rows with tools", async () => {
+    const worst = async (budget?: object) =>
+      (await pool.post('/v1/batches?dry_run=true', { jobs: rows(3), budget })).body.worst_case_usd;
+    expect([await worst(), await worst({ tokens: 1000 })]).toEqual([null, 0.01]);
+  });
+
   test('an Idempotency-Key makes one batch, however its JSON is laid out', async () => {
     const submit = (body: unknown) => pool.post('/v1/batches?wait=30', body, { 'idempotency-key': 'once' });
     const reordered = JSON.stringify({ jobs: [{ custom_id: 'row1', prompt: 'row1' }] }, null, 2);
@@ -111,6 +120,20 @@ describe('submitting', () => {
     ]);
   });
 
+  test.each([
+    ['max_turn', { jobs: [{ prompt: 'a', max_turn: 1 }] }],
+    ['tools.0', { jobs: [{ prompt: 'a', tools: ['nope'] }], defaults: { tools: [] } }],
+    ['defaults.tools.0', { jobs: rows(1), defaults: { tools: ['nope'] } }],
+    ['overrides.agent', { jobs: rows(1), overrides: { agent: 'nope' } }],
+  ])('a refusal has the param %s', async (param, body) => {
+    expect((await run(body)).error.param).toBe(param);
+  });
+
+  test("a row's nulls are empty cells, but for its limits", async () => {
+    const { id } = await run({ jobs: [{ prompt: 'a', messages: null, model: null, limits: null }] });
+    expect(await results(id)).toMatchObject([{ model: 'stand-in:priced', limits: { turns: 1000 } }]);
+  });
+
   test('row 100,001 is refused', async () => {
     const reply = await pool.post('/v1/batches', form(`prompt\n${'a\n'.repeat(100_001)}`, {}));
     expect(reply).toMatchObject({ status: 413, body: { error: { message: expect.stringContaining('100,000') } } });
@@ -124,6 +147,11 @@ describe('pausing and continuing', () => {
     expect(await column(batch.id, 'status')).toEqual([...Array(3).fill('completed'), ...Array(7).fill('paused')]);
     expect((await pool.get('/v1/batches?status=paused')).body.data).toEqual([batch]);
     expect(await steer(batch.id, 'continue')).toMatchObject({ status: 'finished', spent: { usd: 0.02 } });
+  });
+
+  test('a trial whose rows failed at no cost gives no forecast', async () => {
+    pool.standIn.reset(() => ({ status: 400 }));
+    expect(await run({ jobs: rows(3), first: 1 })).toMatchObject({ counts: { failed: 1 }, forecast_usd: null });
   });
 
   test('pause lets calls end and starts no other, and results are in order meanwhile', async () => {
@@ -159,8 +187,8 @@ describe('pausing and continuing', () => {
         { prompt: 'b', budget: { usd: 0.0001 } },
       ],
     });
-    expect((await steer(id, 'continue', { limits: { turns: 1 } })).error.param).toBe('stop_reasons');
-    await steer(id, 'continue', { stop_reasons: ['limit_turns'], limits: { turns: 1 } });
+    expect((await steer(id, 'continue', { stop_reasons: [], max_turns: 1001 })).error.param).toBe('limits.turns');
+    await steer(id, 'continue', { max_turns: 1 });
     expect(await results(id)).toMatchObject([
       { stop_reason: 'limit_turns', usage: { turns: 2 } },
       { stop_reason: 'limit_budget', usage: { turns: 0 } },
@@ -197,6 +225,14 @@ describe('retrying', () => {
     expect([batch.stop_reasons, batch.spent.usd]).toEqual([{ end_turn: 3 }, 0.012]);
     expect(pool.standIn.calls).toMatchObject([{ body: { messages: [{ content: 'Again.' }, { content: 'row2' }] } }]);
     expect((await results(id))[1]).toMatchObject({ output: 'Answer to row2', error: null });
+  });
+
+  test("goes back to the row's own limits, and an overriding agent brings its budget", async () => {
+    pool.standIn.reset(takesTurns(9));
+    const { id } = await run({ jobs: [{ prompt: 'a', max_turns: 2 }] });
+    await steer(id, 'continue', { max_turns: 1 });
+    await steer(id, 'retry', { stop_reasons: ['limit_turns'], overrides: { agent: 'thrifty' } });
+    expect(await results(id)).toMatchObject([{ limits: { turns: 2 }, budget: { usd: 0.5 }, usage: { turns: 5 } }]);
   });
 
   test('refuses overrides whose copies would swell the batch', async () => {

@@ -175,10 +175,15 @@ describe('steering', () => {
   });
 
   test('a cancelled job has one result for each tool call, and can go on', async () => {
-    pool.standIn.reset(() => ({ toolCalls: [{ name: 'ask' }, { name: 'demo_lookup', arguments: { query: 'x' } }] }));
-    const { id, status } = await run({ tools: ['demo_lookup', { type: 'function', function: { name: 'ask' } }] });
-    expect(status).toBe('waiting');
-    await pool.post(`/v1/jobs/${id}/cancel`);
+    pool.standIn.reset(() => ({
+      text: 'Asking.',
+      toolCalls: [{ name: 'ask' }, { name: 'demo_lookup', arguments: { query: 'x' } }],
+    }));
+    const { id, status, output } = await run({
+      tools: ['demo_lookup', { type: 'function', function: { name: 'ask' } }],
+    });
+    expect([status, output]).toEqual(['waiting', 'Asking.']);
+    expect((await pool.post(`/v1/jobs/${id}/cancel`)).body.output).toBe('Asking.');
     const { messages } = (await pool.get(`/v1/jobs/${id}/messages`)).body;
     expect(pluck(messages.slice(3), 'tool_call_id')).toEqual(pluck(messages[2].tool_calls, 'id'));
     pool.standIn.reset(takesTurns(1));
@@ -190,7 +195,8 @@ describe('steering', () => {
     const { id } = await run({ max_turns: 1 });
     const goOn = (body: object) => pool.post(`/v1/jobs/${id}/continue?wait=30`, body);
     expect((await goOn({ budget: { usd: 0.001 } })).status).toBe(409);
-    expect((await goOn({ limits: { turns: 1 } })).body).toMatchObject({ status: 'stopped', usage: { turns: 2 } });
+    expect((await goOn({ limits: {}, max_turns: 1 })).status).toBe(400);
+    expect((await goOn({ max_turns: 1 })).body).toMatchObject({ status: 'stopped', usage: { turns: 2 } });
     expect((await goOn({})).body).toMatchObject({ status: 'completed', limits: { turns: 50 }, spent: { usd: 0.008 } });
     expect(await goOn({})).toMatchObject({ status: 400, body: { error: { param: 'prompt' } } });
     expect(pool.standIn.calls.map((call) => call.turn)).toEqual([1, 2, 3, 4]);

@@ -38,6 +38,16 @@ describe('chat.completions.create', () => {
     expect(pool.standIn.callCount).toBe(2);
   });
 
+  test("a job's fields shape the job, and never reach the provider", async () => {
+    await ask({ instructions: 'Be brief.', wrap_up: true, custom_id: 'a', params: { seed: 1 }, top_p: 1 });
+    expect(pool.standIn.calls[0]?.body).toEqual({
+      model: 'priced',
+      messages: [{ role: 'system', content: 'Be brief.' }, ...chatBody('Hi').messages],
+      seed: 1,
+      top_p: 1,
+    });
+  });
+
   test("returns a model's refusal", async () => {
     pool.standIn.reset(() => ({ refusal: 'No.' }));
     expect((await ask()).choices).toMatchObject([{ finish_reason: 'stop', message: { refusal: 'No.' } }]);
@@ -61,6 +71,7 @@ describe('chat.completions.create', () => {
   test.each([
     [{ stream: true }, 'stream', '/events'],
     [{ max_turns: 0 }, 'max_turns', 'max_turns'],
+    [{ max_tokens: 0 }, 'max_tokens', 'positive integer'],
     [{ tools: ['refund'] }, 'tools', 'approval'],
     [{ agent: 'clerk' }, 'tools', 'refund'],
     [{ tools: ['ask_clerk'] }, 'tools', 'ask_clerk'],

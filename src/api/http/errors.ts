@@ -55,7 +55,9 @@ export function sendError(request: Request, response: Response, { secrets }: Con
   const forOpenAi = /^\/openai\//i.test(request.path);
   // OpenAI's clients would try a conflict again, and get the same answer.
   if (forOpenAi && status < 500) response.set('x-should-retry', 'false');
-  const error = forOpenAi ? { message, type: openAiType(status), param, code } : { code, message, param, rows };
+  const error = forOpenAi
+    ? { message, type: openAiType(status), param, code }
+    : { code, message, param, rows: rows?.map(({ line, message }) => ({ line, message })) };
   // A message may quote what the caller sent.
   response
     .status(status)

@@ -9,6 +9,9 @@ import { documentRows, promptSource, type RowOptions, readRows } from './rows.js
 import { limitedBody, type Spool, spool } from './spool.js';
 import { decodeUtf8 } from './text.js';
 
+/** The last two are what `curl -d` and `fetch` send when they are told nothing. */
+const JSON_TYPES = ['application/json', 'application/x-www-form-urlencoded', 'text/plain'];
+
 export interface BatchInput {
   options: BatchOptions;
   /** Starts at the first row on each call. */
@@ -19,11 +22,11 @@ export interface BatchInput {
 /** Takes in the body of `POST /v1/batches`, which nothing else may have read. The caller closes the result. */
 export async function readBatchRequest(request: IncomingMessage): Promise<BatchInput> {
   const type = request.headers['content-type']?.split(';')[0]?.trim().toLowerCase();
-  if (type === 'application/json') return readJsonBody(request);
   if (type === 'multipart/form-data') return readForm(request);
+  if (!type || JSON_TYPES.includes(type)) return readJsonBody(request);
   throw invalid(
     null,
-    `Content-Type is ${type?.slice(0, 60) || 'missing'}. Send application/json with {"jobs": [...]}, or multipart/form-data with a file (curl -F file=@rows.csv).`,
+    `Content-Type is ${type.slice(0, 60)}. Send application/json with {"jobs": [...]}, or multipart/form-data with a file (curl -F file=@rows.csv).`,
   );
 }
 

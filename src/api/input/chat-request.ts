@@ -1,14 +1,20 @@
-import type { JsonObject } from '../../shared/domain/messages.js';
-import { invalid } from '../../shared/domain/refusal.js';
-import { isJsonObject, refuseMisspeltBound } from './field-names.js';
+import { z } from 'zod';
+import { positiveIntegerSchema } from '../../shared/domain/limits.js';
+import { type JsonObject, jsonObjectSchema } from '../../shared/domain/messages.js';
+import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
+import { isJsonObject, JOB_FIELDS, refuseMisspeltBound } from './field-names.js';
 
-const KEPT_FIELDS = new Set(['model', 'messages', 'tools', 'agent', 'limits', 'max_turns', 'budget', 'metadata']);
+/** Checked here, so that a refusal names them as the caller did. */
+const translatedSchema = z
+  .object({ max_tokens: positiveIntegerSchema, max_completion_tokens: positiveIntegerSchema, params: jsonObjectSchema })
+  .partial();
 
 /** Turns a Chat Completions body into job fields, which the caller still has to check. */
 export function fieldsFromChatRequest(body: unknown): JsonObject {
   if (!isJsonObject(body)) throw invalid('body', 'body must be a Chat Completions request: {model, messages}.');
   // Clients write null for what they leave unset. Even for limits, it must not lift the default.
   const given = Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null));
+  const ownParams = parseOrRefuse(translatedSchema, given).params;
   // `store` is about OpenAI's dashboard, and many clients always send it.
   const { store: _store, stream = false, n = 1, max_tokens, max_completion_tokens = max_tokens, ...rest } = given;
   if (stream !== false) {
@@ -20,10 +26,10 @@ export function fieldsFromChatRequest(body: unknown): JsonObject {
   }
 
   const entries = Object.entries(rest);
-  const fields = Object.fromEntries(entries.filter(([name]) => KEPT_FIELDS.has(name)));
-  const params = entries.filter(([name]) => !KEPT_FIELDS.has(name));
+  const fields = Object.fromEntries(entries.filter(([name]) => JOB_FIELDS.has(name)));
+  const params = entries.filter(([name]) => !JOB_FIELDS.has(name));
   for (const [name] of params) refuseMisspeltBound(name, 'max_completion_tokens');
   if (max_completion_tokens !== undefined) fields.max_output_tokens = max_completion_tokens;
-  if (params.length > 0) fields.params = Object.fromEntries(params);
+  if (params.length > 0) fields.params = { ...ownParams, ...Object.fromEntries(params) };
   return fields;
 }

@@ -1,5 +1,8 @@
+import { jobFieldsSchema } from '../../shared/domain/job-request.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import { invalid } from '../../shared/domain/refusal.js';
+
+export const JOB_FIELDS = new Set(Object.keys(jobFieldsSchema.shape));
 
 export function isJsonObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);

@@ -8,7 +8,8 @@ export async function* readJsonLines(text: AsyncIterable<string>, source: Prompt
   let line = 1;
   let pending = '';
   for await (const piece of text) {
-    for (const [index, part] of piece.split(LINE_BREAK).entries()) {
+    // Splitting at one character is many times quicker than at a pattern.
+    for (const [index, part] of piece.split(piece.includes('\r') ? LINE_BREAK : '\n').entries()) {
       if (index > 0) {
         if (pending.trim()) yield parseLine(pending, line, source);
         pending = '';

@@ -1,9 +1,8 @@
 import type { Row } from '../../shared/domain/batch.js';
-import { jobFieldsSchema } from '../../shared/domain/job-request.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { fieldsFromChatRequest } from './chat-request.js';
-import { isJsonObject, refuseMisspeltBound } from './field-names.js';
+import { isJsonObject, JOB_FIELDS, refuseMisspeltBound } from './field-names.js';
 import { describeMissing, describeNoPrompt, fillTemplate, looseName, type Template } from './template.js';
 
 export interface JsonRow {
@@ -21,7 +20,6 @@ export interface PromptSource {
 
 type Content = { fields: JsonObject; data: JsonObject };
 
-const JOB_FIELDS = new Set(Object.keys(jobFieldsSchema.shape));
 const CHAT_URL = /^(\/v1)?\/chat\/completions$/;
 
 /** Under a template every row is a record. Otherwise it is an OpenAI Batch line or a job. */
@@ -45,7 +43,8 @@ export function rowFromJson(row: JsonRow, { template, sharedPrompt }: PromptSour
     const input = Object.entries(data).map(([name, field]) => [name, lostDigits(field) ? textOf(name) : field]);
     return { line, fields, input: input.length > 0 ? Object.fromEntries(input) : null };
   } catch (error) {
-    if (error instanceof Refusal && error.code === 'invalid_request') return { line, problem: error.message };
+    if (error instanceof Refusal && error.code === 'invalid_request')
+      return { line, problem: error.message, param: error.param };
     throw error;
   }
 }
@@ -96,7 +95,10 @@ function fromJob(row: JsonObject, sharedPrompt: boolean): Content {
   const data = entries.filter(([name]) => !JOB_FIELDS.has(name));
   for (const [name] of data) refuseMisspeltBound(name);
   return {
-    fields: Object.fromEntries(entries.filter(([name]) => JOB_FIELDS.has(name))),
+    // A table that is saved as JSON has null in its empty cells. Only `limits` gives null a meaning.
+    fields: Object.fromEntries(
+      entries.filter(([name, field]) => JOB_FIELDS.has(name) && (field !== null || name === 'limits')),
+    ),
     data: Object.fromEntries(data),
   };
 }

@@ -1,12 +1,10 @@
 import type { ChatCompletion } from 'openai/resources/chat/completions';
 import type { Job } from '../../shared/domain/job.js';
-import type { Entry, ReplyEntry } from '../../shared/domain/log.js';
+import type { ReplyEntry } from '../../shared/domain/log.js';
 import { textOf } from '../../shared/domain/messages.js';
-import { keys } from '../../shared/store/keys.js';
+import { readLastReply } from '../../shared/store/logs.js';
 import type { Store } from '../../shared/store/store.js';
 import { unixTime } from './protocol.js';
-
-const LOG_TAIL = 8;
 
 export interface Completion extends ChatCompletion {
   stipend: { job_id: string; stop_reason: Job['stop_reason']; cost_usd: number | null };
@@ -49,13 +47,4 @@ function choiceOf({ stop_reason, output }: Job, reply: ReplyEntry | undefined): 
   const calls = reply?.message.tool_calls?.filter((call) => reply.asks?.[call.id] === 'result');
   if (!calls?.length) return { ...choice, finish_reason: 'stop' };
   return { ...choice, message: { ...choice.message, tool_calls: calls }, finish_reason: 'tool_calls' };
-}
-
-/** Reads from the end, so that a job of 1,000 turns costs no more than one of two. */
-async function readLastReply({ redis }: Store, jobId: string): Promise<ReplyEntry | undefined> {
-  for (let end = -1; ; end -= LOG_TAIL) {
-    const page = await redis.lrange(keys.log(jobId), end - LOG_TAIL + 1, end);
-    const reply = page.map((json): Entry => JSON.parse(json)).findLast((entry) => entry.type === 'model.reply');
-    if (reply || page.length < LOG_TAIL) return reply;
-  }
 }

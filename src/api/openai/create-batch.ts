@@ -101,7 +101,7 @@ function checkTools(resolver: Resolver, row: Extract<Row, { fields: unknown }>):
     return row;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    return { line: row.line, problem: error.message };
+    return { line: row.line, problem: error.message, param: error.param };
   }
 }
 

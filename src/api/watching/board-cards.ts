@@ -1,6 +1,6 @@
 import type { JobSpec } from '../../shared/domain/job-request.js';
 import { textOf } from '../../shared/domain/messages.js';
-import { ENDED_STATUSES, hasEnded, JOB_STATUSES } from '../../shared/domain/status.js';
+import { ENDED_STATUSES, JOB_STATUSES } from '../../shared/domain/status.js';
 import { readJobRecords } from '../../shared/store/jobs.js';
 import { readOutput } from '../../shared/store/logs.js';
 import { amountOf, type BatchRecord, budgetOf, type JobRecord, usageOf } from '../../shared/store/records.js';
@@ -22,7 +22,7 @@ export async function readJobCards(store: Store, ids: string[]): Promise<Map<str
   const jobs = await readJobRecords(store, ids);
   const [specs, outputs] = await Promise.all([
     readSpecs(store, jobs),
-    Promise.all(jobs.map((job) => (hasEnded(job.status) ? readOutput(store, job.id) : null))),
+    Promise.all(jobs.map((job) => readOutput(store, job))),
   ]);
   return new Map(jobs.flatMap((job, i) => (specs[i] ? [[job.id, jobCard(job, specs[i], outputs[i])]] : [])));
 }

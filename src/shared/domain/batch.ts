@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { amountSchema, timeSchema, usageSchema } from './job.js';
-import { budgetSchema, jobFieldsSchema, webhookUrlSchema } from './job-request.js';
+import { budgetSchema, jobFieldsSchema, limitsFields, notBothLimits, webhookUrlSchema } from './job-request.js';
 import { limitsSchema, positiveIntegerSchema } from './limits.js';
 import { type JsonObject, jsonObjectSchema } from './messages.js';
 import { BATCH_STATUSES, JOB_STATUSES, STOP_REASONS } from './status.js';
@@ -19,18 +19,23 @@ export const batchOptionsSchema = z
 export type BatchOptions = z.infer<typeof batchOptionsSchema>;
 
 /** One row of a batch's input. `fields` are job fields that nobody has checked yet. */
-export type Row = { line: number; fields: JsonObject; input: JsonObject | null } | { line: number; problem: string };
+export type Row =
+  | { line: number; fields: JsonObject; input: JsonObject | null }
+  | { line: number; problem: string; param?: string | null };
 
 const stopReasonsSchema = z.array(z.enum(STOP_REASONS));
 
 export const continueBatchSchema = z
   .strictObject({
     budget: budgetSchema,
-    stop_reasons: stopReasonsSchema,
-    limits: limitsSchema.nullable(),
+    stop_reasons: stopReasonsSchema.describe(
+      'The ended jobs to continue. By default, those that the given limits or job_budget would let go on.',
+    ),
+    ...limitsFields,
     job_budget: budgetSchema,
   })
-  .partial();
+  .partial()
+  .check(notBothLimits);
 export type ContinueBatch = z.infer<typeof continueBatchSchema>;
 
 export const retryBatchSchema = z
@@ -44,7 +49,7 @@ const inForceSchema = z.object({ model: z.string(), limits: limitsSchema, job_bu
 export const dryRunSchema = z.object({
   total: z.int(),
   worst_case_usd: z.number().nullable().describe('Null where nothing bounds it.'),
-  priced_rows: z.int().describe('Rows whose model is not known to be free.'),
+  priced_rows: z.int().describe('Rows that can cost money, at prices that are known.'),
   first_row: inForceSchema,
 });
 export type DryRun = z.infer<typeof dryRunSchema>;

@@ -25,6 +25,21 @@ export const webhookUrlSchema = z.url({ protocol: /^https?$/, error: 'must be an
 
 const promptSchema = z.string().min(1, 'must not be empty.');
 
+/** `max_turns: N` means `limits: {turns: N}`, wherever limits are given. */
+export const limitsFields = { limits: limitsSchema.nullable(), max_turns: positiveIntegerSchema };
+export type LimitsFields = { limits?: Limits | null; max_turns?: number };
+
+export const notBothLimits = z.refine<LimitsFields>(
+  (fields) => fields.limits === undefined || fields.max_turns === undefined,
+  { path: ['max_turns'], error: 'means the same as limits.turns. Give limits or max_turns, not both.' },
+);
+
+/** Undefined if none are given. */
+export function givenLimits({ limits, max_turns }: LimitsFields): Limits | undefined {
+  if (max_turns) return { turns: max_turns };
+  return limits === null ? {} : limits;
+}
+
 /** What a job, a batch's defaults and overrides, an agent and the configured defaults can each set. */
 export const jobFieldsSchema = z
   .strictObject({
@@ -36,8 +51,7 @@ export const jobFieldsSchema = z
     tools: z
       .array(z.union([z.string(), functionToolSchema], { error: 'must be a tool name or a function definition.' }))
       .max(128),
-    limits: limitsSchema.nullable(),
-    max_turns: positiveIntegerSchema,
+    ...limitsFields,
     budget: budgetSchema,
     max_output_tokens: positiveIntegerSchema,
     params: jsonObjectSchema,
@@ -49,10 +63,7 @@ export const jobFieldsSchema = z
     webhook_url: webhookUrlSchema,
   })
   .partial()
-  .refine((fields) => fields.limits === undefined || fields.max_turns === undefined, {
-    path: ['max_turns'],
-    error: 'means the same as limits.turns. Give limits or max_turns, not both.',
-  })
+  .check(notBothLimits)
   .refine((fields) => fields.prompt === undefined || fields.messages === undefined, {
     path: ['messages'],
     error: 'give prompt or messages, not both.',
@@ -69,6 +80,8 @@ export interface JobSpec {
   limits: Limits;
   /** What `continue` uses when it is given no limits. */
   default_limits: Limits;
+  /** What a retry goes back to, once `continue` has replaced `limits`. */
+  first_limits?: Limits;
   max_output_tokens: number | null;
   params: JsonObject;
   output_schema: JsonObject | null;
@@ -86,11 +99,12 @@ export interface JobSpec {
 export const continueJobSchema = z
   .strictObject({
     prompt: promptSchema,
-    limits: limitsSchema.nullable(),
+    ...limitsFields,
     budget: budgetSchema,
     max_output_tokens: positiveIntegerSchema,
   })
-  .partial();
+  .partial()
+  .check(notBothLimits);
 export type ContinueJob = z.infer<typeof continueJobSchema>;
 
 const toolAnswerSchema = z

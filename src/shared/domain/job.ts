@@ -42,7 +42,9 @@ export const jobSchema = z.object({
   status: z.enum(JOB_STATUSES),
   stop_reason: z.enum(STOP_REASONS).nullable(),
   detail: z.string().nullable(),
-  output: z.unknown().describe("The last reply's text, or its parsed value under output_schema."),
+  output: z
+    .unknown()
+    .describe("The last reply's text, or its parsed value under output_schema. Null until the job waits or ends."),
   input: jsonObjectSchema.nullable().describe('The data fields of its batch row.'),
   limits: limitsSchema,
   budget: budgetSchema.nullable(),

@@ -3,6 +3,7 @@ import type { z } from 'zod';
 export interface RowProblem {
   line: number;
   message: string;
+  param?: string | null;
 }
 
 const STATUS_BY_CODE = {
@@ -40,7 +41,8 @@ export function parseOrRefuse<Schema extends z.ZodType>(schema: Schema, value: u
   if (result.success) return result.data;
   const { path, message } = explain(result.error.issues[0] as z.core.$ZodIssue);
   const param = path.join('.') || null;
-  throw invalid(param, param ? `${param}: ${message}` : message);
+  const sentence = message.endsWith('.') ? message : `${message}.`;
+  throw invalid(param, param ? `${param}: ${sentence}` : sentence);
 }
 
 function explain(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: string } {

@@ -107,5 +107,7 @@ function forecastUsd(batch: BatchRecord): number | null {
   if (batch.unpriced) return null;
   if (batch.finished_at) return toUsd(spent_usd);
   const ended = completed + stopped + failed;
-  return ended === 0 ? null : toUsd(Math.max(spent_usd, Math.round((ended_usd / ended) * (batch.total - cancelled))));
+  // Rows that failed before they cost anything say nothing about the rest.
+  if (completed + stopped === 0 && (failed === 0 || ended_usd === 0)) return null;
+  return toUsd(Math.max(spent_usd, Math.round((ended_usd / ended) * (batch.total - cancelled))));
 }

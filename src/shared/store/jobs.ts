@@ -1,7 +1,6 @@
 import type { Job } from '../domain/job.js';
 import type { JobSpec } from '../domain/job-request.js';
 import type { ToolCall } from '../domain/messages.js';
-import { hasEnded } from '../domain/status.js';
 import { keys } from './keys.js';
 import { readOutput } from './logs.js';
 import { portions } from './portions.js';
@@ -31,7 +30,7 @@ export async function readJob(store: Store, id: string): Promise<Job | undefined
 export async function describeJobs(store: Store, records: readonly JobRecord[]): Promise<Job[]> {
   const [specs, outputs, pending] = await Promise.all([
     readSpecs(store, records),
-    Promise.all(records.map((job) => (hasEnded(job.status) ? readOutput(store, job.id) : null))),
+    Promise.all(records.map((job) => readOutput(store, job))),
     Promise.all(records.map((job) => (job.status === 'waiting' ? pendingCalls(store, job) : []))),
   ]);
   return records.flatMap((job, i) => {

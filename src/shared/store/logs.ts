@@ -1,9 +1,13 @@
-import type { Entry } from '../domain/log.js';
+import type { Entry, ReplyEntry } from '../domain/log.js';
+import { textOf } from '../domain/messages.js';
+import { hasEnded } from '../domain/status.js';
 import { keys } from './keys.js';
+import type { JobRecord } from './records.js';
 import type { Store } from './store.js';
 
 /** Entries can be 100 KB each, and no one command should hold Redis up. */
 export const LOG_PAGE = 100;
+const LOG_TAIL = 8;
 
 export async function readLogPage(store: Store, jobId: string, from: number, count = LOG_PAGE): Promise<Entry[]> {
   return (await store.redis.lrange(keys.log(jobId), from, from + count - 1)).map((entry) => JSON.parse(entry));
@@ -18,7 +22,25 @@ export async function readLog(store: Store, jobId: string, length = Number.POSIT
   }
 }
 
-export async function readOutput(store: Store, jobId: string): Promise<unknown> {
-  const last: Entry | null = JSON.parse((await store.redis.lindex(keys.log(jobId), -1)) ?? 'null');
+/** A worker stores the output of a job that it ends. One that waits, or was cancelled, has only its last reply. */
+export async function readOutput(store: Store, { id, status, turns }: JobRecord): Promise<unknown> {
+  if (status === 'waiting' || status === 'cancelled') {
+    const reply = turns ? await readLastReply(store, id) : undefined;
+    return reply ? textOf(reply.message) : null;
+  }
+  if (!hasEnded(status)) return null;
+  const last: Entry | null = JSON.parse((await store.redis.lindex(keys.log(id), -1)) ?? 'null');
   return last?.type === 'job.finished' ? last.output : null;
+}
+
+/** Reads from the end, so that a job of 1,000 turns costs no more than one of two. A retry leaves no earlier reply. */
+export async function readLastReply({ redis }: Store, jobId: string): Promise<ReplyEntry | undefined> {
+  for (let end = -1; ; end -= LOG_TAIL) {
+    const page = await redis.lrange(keys.log(jobId), end - LOG_TAIL + 1, end);
+    for (const entry of page.map((json): Entry => JSON.parse(json)).reverse()) {
+      if (entry.type === 'model.reply') return entry;
+      if (entry.type === 'job.continued' && entry.afresh) return undefined;
+    }
+    if (page.length < LOG_TAIL) return undefined;
+  }
 }

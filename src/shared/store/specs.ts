@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { JobFields, JobSpec } from '../domain/job-request.js';
+import type { JsonObject } from '../domain/messages.js';
 import { keys } from './keys.js';
 import type { JobRecord } from './records.js';
 import type { Store } from './store.js';
@@ -14,10 +15,11 @@ export function sharedSpec(first: JobSpec, forAll: JobFields): Partial<JobSpec> 
 }
 
 export function packSpec(spec: JobSpec, shared: Partial<JobSpec> = {}): string {
-  const own = Object.entries(spec).filter(
-    ([field, value]) => !isDeepStrictEqual(value, shared[field as keyof JobSpec]),
-  );
-  return JSON.stringify(Object.fromEntries(own));
+  const own: JsonObject = {};
+  for (const field of Object.keys(spec) as (keyof JobSpec)[]) {
+    if (spec[field] !== shared[field] && !isDeepStrictEqual(spec[field], shared[field])) own[field] = spec[field];
+  }
+  return JSON.stringify(own);
 }
 
 export function unpackSpec(own: string, shared: Partial<JobSpec>): JobSpec {

@@ -1,5 +1,5 @@
 import { randomToken } from '../domain/ids.js';
-import type { Budget, ContinueJob, JobSpec } from '../domain/job-request.js';
+import { type Budget, type ContinueJob, givenLimits, type JobSpec } from '../domain/job-request.js';
 import type { Entry } from '../domain/log.js';
 import { toUsd } from '../domain/money.js';
 import { invalid, Refusal } from '../domain/refusal.js';
@@ -37,11 +37,12 @@ export async function continueJob(intake: Intake, job: JobRecord, request: Conti
 export function continuedSpec(
   { resolver }: Intake,
   spec: JobSpec,
-  request: Pick<ContinueJob, 'limits' | 'max_output_tokens'>,
+  request: Omit<ContinueJob, 'prompt' | 'budget'>,
 ): JobSpec {
   return {
     ...spec,
-    limits: resolver.limits(request.limits === undefined ? spec.default_limits : request.limits),
+    limits: resolver.limits(givenLimits(request) ?? spec.default_limits),
+    first_limits: spec.first_limits ?? spec.limits,
     max_output_tokens: request.max_output_tokens ?? spec.max_output_tokens,
   };
 }

@@ -1,6 +1,6 @@
 import { BUILT_IN_PROVIDERS } from '../config/built-in-providers.js';
 import type { Config } from '../config/config.js';
-import type { Budget, JobFields, JobSpec } from '../domain/job-request.js';
+import { type Budget, givenLimits, type JobFields, type JobSpec } from '../domain/job-request.js';
 import { type Limits, underCeilings } from '../domain/limits.js';
 import type { JsonObject } from '../domain/messages.js';
 import { invalid } from '../domain/refusal.js';
@@ -87,8 +87,8 @@ export class Resolver {
     );
   }
 
-  limits(limits: Limits | null): Limits {
-    return underCeilings(limits ?? {}, this.config.ceilings);
+  limits(limits: Limits): Limits {
+    return underCeilings(limits, this.config.ceilings);
   }
 
   /** The budgets of a key and the pool, which lie over all of that key's work. */
@@ -151,6 +151,5 @@ export function refuseUnder(budgets: (Budget | undefined | null)[], { unbounded,
 }
 
 function firstLimits(layers: JobFields[]): Limits {
-  const layer = layers.find(({ limits, max_turns }) => limits !== undefined || max_turns !== undefined);
-  return layer?.max_turns ? { turns: layer.max_turns } : (layer?.limits ?? {});
+  return givenLimits(layers.find(givenLimits) ?? {}) ?? {};
 }

@@ -1,8 +1,9 @@
 import type { ContinueBatch, RetryBatch } from '../domain/batch.js';
-import type { Budget, JobFields, JobSpec } from '../domain/job-request.js';
+import { type Budget, givenLimits, type JobFields, type JobSpec } from '../domain/job-request.js';
+import { LIMIT_KEYS } from '../domain/limits.js';
 import { invalid, Refusal } from '../domain/refusal.js';
 import { MAX_FILLED_BATCH_BYTES } from '../domain/sizes.js';
-import { hasEnded } from '../domain/status.js';
+import { hasEnded, type StopReason } from '../domain/status.js';
 import { readAbout, readRows } from '../store/batches.js';
 import { keys } from '../store/keys.js';
 import { portions } from '../store/portions.js';
@@ -14,15 +15,11 @@ import { refuseUnder } from './resolver.js';
 import { addColumns } from './survey.js';
 
 export async function continueBatch(intake: Intake, batch: BatchRecord, request: ContinueBatch): Promise<void> {
-  const { stop_reasons: reasons = [], job_budget: budget } = request;
+  const { stop_reasons: reasons = reasonsLiftedBy(request), job_budget: budget } = request;
   if (reasons.includes('end_turn'))
     throw invalid('stop_reasons', 'Jobs that ended with end_turn have their answers. To run them afresh, use retry.');
-  if (reasons.length === 0 && (request.limits !== undefined || budget)) {
-    throw invalid(
-      'stop_reasons',
-      'limits and job_budget are for ended jobs. Say which, as in stop_reasons: ["limit_turns"].',
-    );
-  }
+  // Bad limits are refused even if no row would take them.
+  intake.resolver.limits(givenLimits(request) ?? {});
   refuseCancelled(batch);
   refuseUnder([request.budget], (await readAbout(intake.store, batch.id)) ?? {});
   async function* reopenings(): AsyncGenerator<Reopening> {
@@ -38,6 +35,11 @@ export async function continueBatch(intake: Intake, batch: BatchRecord, request:
   await reopenJobs(intake, reopenings(), batch.id, {});
 }
 
+function reasonsLiftedBy(request: ContinueBatch): StopReason[] {
+  const byLimits = givenLimits(request) ? LIMIT_KEYS.map((key) => `limit_${key}` as const) : [];
+  return request.job_budget ? [...byLimits, 'limit_budget'] : byLimits;
+}
+
 export async function retryBatch(intake: Intake, batch: BatchRecord, request: RetryBatch): Promise<void> {
   refuseCancelled(batch);
   const customIds = new Set(request.custom_ids);
@@ -46,6 +48,7 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
   const { overrides = {} } = request;
   if (overrides.custom_id !== undefined) throw invalid('overrides.custom_id', 'A retry cannot change a custom_id.');
   const agent = intake.resolver.agent(overrides.agent);
+  const budget = overrides.budget ?? agent.budget;
 
   const missingIds = new Set(customIds);
   async function* reopenings(): AsyncGenerator<Reopening> {
@@ -59,7 +62,7 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
         );
       if (named) missingIds.delete(spec.custom_id as string);
       const resolved = intake.resolver.resolve(fieldsOf(spec), { overrides, input: spec.input });
-      yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget: overrides.budget };
+      yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget };
     }
   }
   let rowsThatFit = MAX_FILLED_BATCH_BYTES / JSON.stringify(overrides).length;
@@ -111,9 +114,9 @@ async function* rowsWhere(
   }
 }
 
-function fieldsOf({ input: _input, default_limits: _limits, ...spec }: JobSpec): JobFields {
+function fieldsOf({ input: _input, default_limits: _limits, first_limits, ...spec }: JobSpec): JobFields {
   // A null counts as given, so a field that the row did not have is not filled from the configuration this time.
-  return spec as JobFields;
+  return { ...spec, limits: first_limits ?? spec.limits } as JobFields;
 }
 
 async function addOutputColumns({ store }: Intake, batchId: string, properties: unknown): Promise<void> {

@@ -1,6 +1,7 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
 import type { BatchOptions, DryRun, ResultColumns, Row } from '../domain/batch.js';
 import { type JobSpec, jobFieldsSchema } from '../domain/job-request.js';
+import type { JsonObject } from '../domain/messages.js';
 import { toNanos, toUsd } from '../domain/money.js';
 import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../domain/refusal.js';
 import { MAX_BATCH_ROWS, MAX_FILLED_BATCH_BYTES } from '../domain/sizes.js';
@@ -23,7 +24,7 @@ export interface Survey extends Obstacles {
 }
 
 export function resolveRow(resolver: Resolver, row: Row, { defaults, overrides }: BatchOptions): ResolvedJob {
-  if ('problem' in row) throw invalid(null, row.problem);
+  if ('problem' in row) throw invalid(row.param ?? null, row.problem);
   return resolver.resolve(parseOrRefuse(jobFieldsSchema, row.fields), { defaults, overrides, input: row.input });
 }
 
@@ -62,7 +63,9 @@ export async function* withinSizes(
 /** About the length of a value's JSON, without the time that writing it would take. */
 function lengthOf(value: unknown): number {
   if (typeof value === 'string') return value.length;
-  return Object.entries(value ?? {}).reduce((sum, [key, child]) => sum + key.length + lengthOf(child), 4);
+  let length = 4;
+  for (const key in value ?? {}) length += key.length + lengthOf((value as JsonObject)[key]);
+  return length;
 }
 
 export async function surveyRows(
@@ -78,7 +81,8 @@ export async function surveyRows(
   const problems: RowProblem[] = [];
   const obstacles: Obstacles = { unbounded: undefined, unpriced: undefined };
   let first: ResolvedJob | undefined;
-  let [total, pricedRows, worstNanos, guessedTurns] = [0, 0, 0, 1];
+  let [total, pricedRows, worstNanos, openEndedNanos, guessedTurns] = [0, 0, 0, 0, 1];
+  const { config, prices } = resolver;
 
   for await (const row of withinSizes(rows, options)) {
     total++;
@@ -90,8 +94,11 @@ export async function surveyRows(
       obstacles.unbounded ??= unbounded;
       obstacles.unpriced ??= unpriced;
       first ??= job;
-      const worst = worstCase(spec, budget, [budget, ...budgets].some(Boolean), resolver.config, resolver.prices);
-      worstNanos += worst;
+      const capped = [budget, ...budgets].some(Boolean);
+      const worst = worstCase(spec, budget, capped, config, prices);
+      if (Number.isFinite(worst)) worstNanos += worst;
+      // Rows with no bound of their own share the batch's budget, and the dearest of them could take all of it.
+      else openEndedNanos = Math.max(openEndedNanos, worstCase(spec, options.budget, capped, config, prices));
       if (worst > 0 && !unpriced) pricedRows++;
       if (spec.tools.length > 0)
         guessedTurns = Math.max(guessedTurns, Math.min(spec.limits.turns ?? GUESSED_TURNS, GUESSED_TURNS));
@@ -99,22 +106,15 @@ export async function surveyRows(
       addColumns(columns.output, spec.output_schema?.properties);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
-      problems.push({ line: row.line, message: error.message });
+      problems.push({ line: row.line, message: error.message, param: inRequest(error.param, row, options) });
       // Finding a schema too costly is costly itself.
       if (problems.length === MAX_PROBLEMS || /output_schema$|parameters$/.test(error.param ?? '')) break;
     }
   }
 
-  if (problems[0]) {
-    const others = problems.length > 1 ? ' Other lines have faults too.' : '';
-    throw new Refusal(
-      'invalid_request',
-      `Line ${problems[0].line}: ${problems[0].message}${others} Nothing was stored.`,
-      null,
-      problems,
-    );
-  }
+  if (problems[0]) throw badRows(problems[0], problems);
   if (!first) throw invalid(null, 'The batch has no rows.');
+  worstNanos += openEndedNanos;
   if (options.budget?.usd) worstNanos = Math.min(worstNanos, toNanos(options.budget.usd));
   const dryRun: DryRun = {
     total,
@@ -129,6 +129,19 @@ export async function surveyRows(
     guessedTurns,
     columns: { input: [...columns.input], output: [...columns.output] },
   };
+}
+
+/** A row's fault may lie in a field that the batch gave it. */
+function inRequest(param: string | null, row: Row, { defaults = {}, overrides = {} }: BatchOptions): string | null {
+  if (param === null || 'problem' in row || !jobFieldsSchema.safeParse(row.fields).success) return param;
+  const [field = ''] = param.split('.');
+  if (field in overrides) return `overrides.${param}`;
+  return field in defaults && !(field in row.fields) ? `defaults.${param}` : param;
+}
+
+function badRows({ line, message, param }: RowProblem, problems: RowProblem[]): Refusal {
+  const others = problems.length > 1 ? ' Other lines have faults too.' : '';
+  return new Refusal('invalid_request', `Line ${line}: ${message}${others} Nothing was stored.`, param, problems);
 }
 
 function claimCustomId(lineOfId: Map<string, number>, customId: string | null, line: number): void {
