@@ -1,20 +1,15 @@
-import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type CallToolResult, Client, type Tool, type Transport } from '@modelcontextprotocol/client';
-import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import type { Dispatcher } from 'undici';
 import type { McpServer } from '../../../shared/config/config.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
 import { HttpTransport } from './http-transport.js';
+import { StdioTransport } from './stdio-transport.js';
 
 /** Apart from the tool's own time-out, since `npx` may have to download the server first. */
 const START_TIMEOUT_MS = 60_000;
-/** The client closes a child's input, sends SIGTERM after 2 s and SIGKILL after 4 s. */
-const EXIT_TIMEOUT_MS = 5000;
+const EXIT_TIMEOUT_MS = 3000;
 const GOODBYE_TIMEOUT_MS = 1000;
-/** A longer message ends the connection, and with it every other call in flight. */
-const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
 
 /** One run of a server's process, or one session with a remote server. */
 export class McpSession {
@@ -28,7 +23,7 @@ export class McpSession {
   private closed: Promise<void> | undefined;
 
   constructor(server: McpServer, dispatcher: Dispatcher, onStderr: (line: string) => void) {
-    this.transport = 'url' in server ? new HttpTransport(server, dispatcher) : stdioTransport(server, onStderr);
+    this.transport = 'url' in server ? new HttpTransport(server, dispatcher) : new StdioTransport(server, onStderr);
     this.ended = new Promise((resolve) => {
       this.client.onclose = () => {
         this.usable = false;
@@ -79,11 +74,4 @@ export class McpSession {
 
 async function waitAtMost(timeoutMs: number, work: Promise<unknown>): Promise<void> {
   await Promise.race([Promise.allSettled([work]), sleep(timeoutMs, undefined, { ref: false })]);
-}
-
-/** The client adds only HOME, LOGNAME, PATH, SHELL, TERM and USER to `env`, so a server sees none of our keys. */
-function stdioTransport(server: Extract<McpServer, { command: string }>, onStderr: (line: string) => void): Transport {
-  const transport = new StdioClientTransport({ ...server, stderr: 'pipe', maxBufferSize: MAX_MESSAGE_BYTES });
-  createInterface({ input: transport.stderr as Readable }).on('line', onStderr);
-  return transport;
 }
