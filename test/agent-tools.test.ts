@@ -21,6 +21,13 @@ writeFileSync(
     throw new Error('The database is away (request ' + crypto.randomUUID() + ').');
   } };`,
 );
+writeFileSync(
+  join(cwd, 'careless.mjs'),
+  `export default { run() {
+    Promise.reject(new Error('Nobody awaits this.'));
+    return new Promise((resolve) => setTimeout(() => { resolve('found'); throw new Error('Thrown from a timer.'); }));
+  } };`,
+);
 const [tool, closedPort, mcpPort] = await Promise.all([startEndpoint(), freePort(), freePort()]);
 const pool = await startPool({
   cwd,
@@ -34,7 +41,8 @@ const pool = await startPool({
       paid: { http: tool.url, usd_per_call: 0.1 },
       narrow: { http: tool.url, max_concurrent: 2 },
       paced: { http: tool.url, requests_per_minute: 600 },
-      closed: { http: `http://127.0.0.1:${closedPort}` },
+      closed: { http: `http://127.0.0.1:${closedPort}`, timeout_seconds: 1 },
+      careless: { module: './careless.mjs' },
       register: { module: './register.mjs' },
       files: { mcp: { command: process.execPath, args: [serverScript('server-filesystem'), '.'] } },
       everything: { mcp: { url: `http://127.0.0.1:${mcpPort}/mcp` }, only: ['get-sum'] },
@@ -106,6 +114,12 @@ test('odd calls each get one result, and only the sound ones run', async () => {
     expect.stringMatching(/invalid.*query/),
   ]);
   expect(new Set(tool.requests.map(({ headers }) => headers['idempotency-key'])).size).toBe(8);
+});
+
+test('a module that throws outside its call is logged, and the worker goes on', async () => {
+  standIn.reset(callsOnce({ name: 'careless' }));
+  expect(await run({ tools: ['careless'] })).toMatchObject({ output: 'found' });
+  expect(pool.output()).toMatch(/Nobody awaits this.*Thrown from a timer/s);
 });
 
 describe('approvals and tools that the caller runs', () => {
@@ -183,13 +197,14 @@ describe('a tool that is down pauses its batch', () => {
 
   // A call that may have had an effect is not made again, so its failure reaches the model until the pause begins.
   test.each([
-    ['refused connections', 'closed', 0, listenAgain],
-    ['503s, when it is idempotent', 'search', 0, () => tool.reset()],
-    ['503s, when it is not', 'post', 20, () => tool.reset()],
-    ['a module that throws', 'register', 20, () => writeFileSync(mended, '')],
-  ])('%s', async (_name, name, mostGuesses, mend) => {
+    ['refused connections', 'closed', 0, listenAgain, 500],
+    ['500s, when it is idempotent', 'search', 0, tool.reset, 500],
+    ['500s, when it is not', 'post', 20, tool.reset, 500],
+    ['401s, which show that it did not act', 'post', 0, tool.reset, 401],
+    ['a module that throws', 'register', 20, () => writeFileSync(mended, ''), 500],
+  ])('%s', async (_name, name, mostGuesses, mend, status) => {
     rmSync(mended, { force: true });
-    tool.reset(() => 503);
+    tool.reset(() => status);
     standIn.reset(callsOnce({ name }));
     const batch = await runBatch(200, { defaults: { tools: [name] } });
     expect(batch).toMatchObject({ status: 'paused', detail: expect.stringContaining(name), counts: { failed: 0 } });
@@ -200,7 +215,17 @@ describe('a tool that is down pauses its batch', () => {
     expect(guesses()).toBeLessThanOrEqual(mostGuesses * 5);
   });
 
-  test('but one that fails now and then does not', async () => {
+  test.each([
+    ['unavailable', 'search', 503],
+    ['over its rate limit', 'post', 429],
+  ])('but one that is briefly %s does not', async (_name, name, status) => {
+    tool.reset(() => (tool.requests.length <= 64 ? status : 'found'));
+    standIn.reset(callsOnce({ name }));
+    expect((await runBatch(30, { defaults: { tools: [name] } })).counts.completed).toBe(30);
+    expect(guesses()).toBe(0);
+  });
+
+  test('nor one that fails now and then does not', async () => {
     let calls = 0;
     const failedOnce = new Set();
     tool.reset(({ headers }) => {

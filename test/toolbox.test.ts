@@ -89,7 +89,10 @@ describe('http tools', () => {
 
   test.each([
     ...[400, 404, 422].map((status) => [status, 'rejected']),
-    ...[307, 401, 402, 403, 429, 500, 503].map((status) => [status, 'down']),
+    ...[401, 402, 403].map((status) => [status, 'denied']),
+    ...[307, 500].map((status) => [status, 'down']),
+    [429, 'throttled'],
+    [503, 'overloaded'],
   ])('class HTTP %i as %s, and show no address or secret', async (status, failure) => {
     const outcome = await run(await http(`status/${status}`));
     expect(outcome).toEqual({ failure, content: expect.stringContaining(`HTTP ${status}`) });
@@ -245,10 +248,11 @@ describe('MCP over stdio', () => {
     expect((await toolbox.toolsFor(['misspelt'])).message).toMatch(/"dye", but it has .*die/);
   });
 
-  test('leaves no child behind, even one that ignores SIGTERM', async () => {
+  test('runs a server out of reach of Ctrl-C, and ends it even if it ignores SIGTERM', async () => {
     const { config, pids } = odd('--stubborn');
     const toolbox = await open({ it: config });
     await toolbox.toolsFor(['it']);
+    expect(process.kill(-pids()[0], 0), 'it leads a process group').toBe(true);
     await toolbox.close();
     expect(() => process.kill(pids()[0], 0)).toThrow('ESRCH');
     expect((await toolbox.toolsFor(['it'])).kind).toBe('unavailable');

@@ -90,6 +90,10 @@ export async function startWorker({
   void repeat('remove old work', 1000, () => enforceRetention(store, config.retention_days), stopping.signal, log);
   void repeat('queue webhooks', 200, () => emptyOutbox(store, webhooks), stopping.signal, log);
 
+  // A module tool can throw from a timer or drop a promise. Dying of that would cost every call in flight.
+  const onStrayError = (err: unknown): void => log.error({ err }, 'Nothing caught this error. Check the module tools.');
+  process.on('uncaughtException', onStrayError);
+
   async function handOn(): Promise<void> {
     await Promise.all([worker.close(), webhooks.close()]);
     pacer.stop();
@@ -108,6 +112,7 @@ export async function startWorker({
       );
       pacer.stop();
       await Promise.all([toolbox.close(), models.close()]);
+      process.off('uncaughtException', onStrayError);
     },
   };
 }

@@ -7,11 +7,11 @@ export interface ToolOutcome {
   /**
    * `rejected`: the tool works and refused this call (most HTTP 4xx).
    * `error`: it threw, or said that it failed.
-   * `down`: it answered 401, 402, 403, 429 or most 5xx.
+   * `denied`: it answered 401, 402 or 403. `throttled`: 429. `overloaded`: 503. `down`: another 5xx, or a redirect.
    * `lost`: it timed out, was aborted or cut off, or a gateway gave up on it, so it may have acted.
    * `unreachable`: the call was never delivered.
    */
-  failure: 'rejected' | 'error' | 'down' | 'lost' | 'unreachable' | null;
+  failure: 'rejected' | 'error' | 'denied' | 'throttled' | 'overloaded' | 'down' | 'lost' | 'unreachable' | null;
 }
 
 interface Described {

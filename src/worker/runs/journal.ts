@@ -34,8 +34,8 @@ export class RedisJournal implements Journal {
   ) {}
 
   record(step: Step): void {
-    this.conversation.apply(step);
     this.entries.push(JSON.stringify({ ...step, at: Date.now() }));
+    this.conversation.apply(step);
     this.unsaved ??= {};
     if (!PROGRESS.includes(step.type)) return;
     this.unsaved.progressed = true;
@@ -44,12 +44,14 @@ export class RedisJournal implements Journal {
 
   settle(settlement: Settlement): void {
     this.unsaved ??= {};
-    this.unsaved.settlements = [...(this.unsaved.settlements ?? []), settlement];
+    this.unsaved.settlements ??= [];
+    this.unsaved.settlements.push(settlement);
   }
 
   report(tool: ToolReport): void {
     this.unsaved ??= {};
-    this.unsaved.tool_outcomes = [...(this.unsaved.tool_outcomes ?? []), tool];
+    this.unsaved.tool_outcomes ??= [];
+    this.unsaved.tool_outcomes.push(tool);
   }
 
   async save(): Promise<boolean> {

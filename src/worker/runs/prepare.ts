@@ -26,8 +26,8 @@ export interface Services {
 }
 
 const MAX_TAKEOVERS = 20;
-/** A second apart, for an MCP server that is restarting. */
-const MAX_WAITS_FOR_TOOLS = 5;
+/** A second apart, for an MCP server that is restarting. Someone is waiting for a single job, but not for a batch. */
+const MAX_WAITS_FOR_TOOLS = { single: 5, batch: 60 };
 
 /** Gives the loop its ports, or says why this job cannot run here. */
 export async function prepareRun(
@@ -54,7 +54,8 @@ export async function prepareRun(
   const toolset = await services.toolbox.toolsFor(spec.tools);
   if (toolset.kind !== 'tools') {
     if (toolset.kind === 'invalid') return failure({ code: 'invalid_tools', message: toolset.message });
-    if (claim.failures < MAX_WAITS_FOR_TOOLS) return { kind: 'park', awaits: 'tool_retry', detail: toolset.message };
+    if (claim.failures < MAX_WAITS_FOR_TOOLS[claim.batch ? 'batch' : 'single'])
+      return { kind: 'park', awaits: 'tool_retry', detail: toolset.message };
     return { kind: 'fault', error: { code: 'tool_unavailable', message: toolset.message } };
   }
 

@@ -72,6 +72,7 @@ export class Runner {
   private start(entry: Job<QueueEntry>): Promise<Ending | undefined> {
     const token = randomToken();
     const active: ActiveRun = { jobId: entry.data.id, abort: new AbortController() };
+    // A turn may make any number of calls at once, and they all listen to this signal.
     setMaxListeners(0, active.abort.signal);
     this.active.set(token, active);
     active.ending = this.claimAndRun(entry, token, active).finally(() => this.active.delete(token));

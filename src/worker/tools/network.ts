@@ -2,8 +2,19 @@ import { unescape as percentDecode } from 'node:querystring';
 import { Agent, buildConnector } from 'undici';
 import type { ToolOutcome } from '../agent/tool-port.js';
 
-/** The tool behind the gateway may have acted, and may bill for it. */
-const GATEWAY_GAVE_UP = [502, 504, 524];
+type Failure = NonNullable<ToolOutcome['failure']>;
+
+const FAILURE_BY_STATUS: Record<number, Failure> = {
+  401: 'denied',
+  402: 'denied',
+  403: 'denied',
+  429: 'throttled',
+  503: 'overloaded',
+  // The tool behind a gateway may have acted, and may bill for it.
+  502: 'lost',
+  504: 'lost',
+  524: 'lost',
+};
 
 const failuresToConnect = new WeakSet<Error>();
 
@@ -54,7 +65,6 @@ export function networkFailure(error: unknown): ToolOutcome {
 }
 
 /** For a status that is not 2xx. A redirect is `down`: none is followed, so it would fail every call alike. */
-export function failureOfStatus(status: number): 'lost' | 'down' | 'rejected' {
-  if (GATEWAY_GAVE_UP.includes(status)) return 'lost';
-  return status < 400 || status >= 500 || [401, 402, 403, 429].includes(status) ? 'down' : 'rejected';
+export function failureOfStatus(status: number): Failure {
+  return FAILURE_BY_STATUS[status] ?? (status < 400 || status >= 500 ? 'down' : 'rejected');
 }

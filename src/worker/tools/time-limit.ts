@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import type { RunnableTool, ToolOutcome } from '../agent/tool-port.js';
 
@@ -56,8 +55,6 @@ export function withTimeLimit(timeoutSeconds: number, send: Send): RunnableTool[
       };
       const onAbort = (): void => giveUp(ABORTED);
       const timer = setTimeout(giveUp, timeoutSeconds * 1000, timedOut);
-      // A turn may make any number of calls at once, and they all listen to the job's signal.
-      setMaxListeners(0, signal);
       signal.addEventListener('abort', onAbort);
       if (signal.aborted) onAbort();
       void sent.then(finish);
