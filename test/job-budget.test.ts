@@ -17,7 +17,7 @@ const providers = {
 const stipend = await startStipend({
   env: { OPENAI_API_KEY: 'sk-for-the-stand-in', OPENAI_BASE_URL: standIn.url },
   config: {
-    providers,
+    providers: { ...providers, xai: { base_url: standIn.url }, openrouter: { base_url: standIn.url } },
     models: {
       ...Object.fromEntries(Object.keys(providers).map((name) => [`${name}:m`, PRICE])),
       'chat:small': { ...PRICE, max_output_tokens: 300 },
@@ -105,6 +105,21 @@ describe('the output cap', () => {
     standIn.reset(() => ({}));
     await run(fields);
     expect(caps()).toEqual([cap]);
+  });
+
+  test.each([
+    'max_tokens is too large: 8192. This model supports at most 3000 completion tokens.',
+    'The maximum context length is 3100 tokens. You requested 8256 (64 in the messages, 8192 in the completion).',
+  ])('that nobody chose comes down until the model takes it: %s', async (message) => {
+    standIn.reset((call) => (call.cap > 3000 ? { status: 400, error: { message } } : takesTurns(2)(call)));
+    const budget = { usd: 1 };
+    expect(await run({ budget })).toMatchObject({ stop_reason: 'end_turn', spent: { usd: 0.004 } });
+    expect(caps()).toEqual([8192, 4096, 2048, 2048]);
+    expect((await run({ budget, max_output_tokens: 4000 })).error.message).toContain(message);
+
+    standIn.reset(() => ({ status: 400, error: { message } }));
+    expect((await run({ budget })).error.message).toContain(message);
+    expect(caps().at(-1)).toBe(256);
   });
 
   test('is never lowered below 16: the job stops, and says what it would have needed', async () => {
@@ -221,6 +236,46 @@ describe('prices', () => {
       standIn.reset(() => ({ raw: { choices: [{ message: { content: 'Hi.' } }], usage: { ...usage, cost } } }));
       expect((await run({ model: 'chat:with-fees', budget: { usd: 1 } })).usage.cost_usd).toBe(cost_usd);
     }
+  });
+
+  test("xAI's reasoning stays inside the budget", async () => {
+    standIn.reset(() => ({ outputTokens: 50_000, ignoreCap: true }));
+    const model = 'xai:grok-3-mini';
+    expect(await run({ model, budget: { usd: 0.02 } })).toMatchObject({
+      stop_reason: 'limit_budget',
+      spent: { usd: 0 },
+    });
+    expect((await run({ model, budget: { usd: 0.08 } })).stop_reason).toBe('end_turn');
+  });
+
+  test('OpenRouter is told the rates that were held, so that it picks no dearer host', async () => {
+    standIn.reset(() => ({}));
+    await run({ model: 'openrouter:openai/gpt-4o', budget: { usd: 1 } });
+    await run({ model: 'openrouter:openai/gpt-4o' });
+    expect(standIn.calls.map(({ body }) => body.provider)).toEqual([
+      { max_price: { prompt: 2.5, completion: 10 } },
+      undefined,
+    ]);
+  });
+
+  test('encrypted reasoning is not asked of the models that refuse the request for it', async () => {
+    standIn.reset(() => ({}));
+    for (const name of ['gpt-4.1-mini', 'ft:gpt-4o:acme', 'gpt-5']) await run({ model: `responses:${name}` });
+    expect(standIn.calls.map(({ body }) => body.include)).toEqual([
+      undefined,
+      undefined,
+      ['reasoning.encrypted_content'],
+    ]);
+  });
+
+  const pdf = { type: 'image_url', image_url: { url: 'data:application/pdf;base64,AAAA' } };
+  test.each([
+    ['model', { model: 'openai:gpt-4o-search-preview' }],
+    ['model', { model: 'openrouter:perplexity/sonar' }],
+    ['messages', { messages: [{ role: 'user', content: [pdf] }], prompt: undefined }],
+  ])('a budget refuses the %s of %j, which no hold could bound', async (param, fields) => {
+    const { body } = await stipend.post('/v1/jobs', { prompt: 'Go.', ...fields, budget: { usd: 1 } });
+    expect(body.error).toMatchObject({ param });
   });
 
   test('flex is booked at its own price, and a dearer tier is refused under a budget', async () => {

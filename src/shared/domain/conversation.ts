@@ -27,6 +27,8 @@ interface Invocation {
   wrappingUp: boolean;
   /** The lowered cap that cut the last try at this turn. */
   cutAt: number | undefined;
+  /** What stands in for the default cap, once the model has refused that. */
+  loweredCap: number | undefined;
   /** The model's slips at this turn. */
   slips: number;
   lastTurn: string | undefined;
@@ -41,6 +43,7 @@ function newInvocation(cutAt?: number): Invocation {
     repairs: 0,
     wrappingUp: false,
     cutAt,
+    loweredCap: undefined,
     slips: 0,
     lastTurn: undefined,
   };
@@ -90,6 +93,9 @@ export class Conversation {
       case 'model.cut':
         this.countCall(entry);
         this.invocation.cutAt = entry.cap;
+        break;
+      case 'model.cap_lowered':
+        this.invocation.loweredCap = entry.cap;
         break;
       case 'model.slip':
         this.invocation.slips++;

@@ -37,6 +37,8 @@ export type Step =
   | ({ type: 'model.cut'; cap: number } & PaidCall)
   /** The provider could not parse what its model wrote, so the turn is asked again. */
   | { type: 'model.slip' }
+  /** The model does not take the default cap, or has no room left for it. `cap` is the next to try. */
+  | { type: 'model.cap_lowered'; cap: number }
   /** Something that Stipend itself says to the model. */
   | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string }
   /** `started` is stored before a tool that is not idempotent runs, and `unsent` takes it back. */

@@ -31,6 +31,9 @@ const FREE_PARAMS = new Set([
 ]);
 const PRICED_TIERS = ['flex', 'default'];
 const BOUNDED_PARTS = ['text', 'refusal', 'image_url'];
+/** They search or run tools at the provider, for fees and tokens that no request bounds. */
+const WORKS_ON_ITS_OWN =
+  /-search-(preview|api)|-deep-research|^(xai|openrouter):.*-multi-agent|:online\b|[:/]sonar|^groq:.*compound/;
 
 export interface Obstacle {
   param: string;
@@ -38,7 +41,13 @@ export interface Obstacle {
 }
 
 /** Why no budget could bound this job's calls, if so. */
-export function whyUnbounded({ params, messages }: JobSpec, config: Config): Obstacle | undefined {
+export function whyUnbounded({ model, params, messages }: JobSpec, config: Config): Obstacle | undefined {
+  if (WORKS_ON_ITS_OWN.test(model)) {
+    return {
+      param: 'model',
+      message: `${model} searches or runs tools at the provider, at a cost with no bound, so it is refused under a budget. Use a plain model with a search tool.`,
+    };
+  }
   const unlisted = Object.keys(params).find(
     (name) => !FREE_PARAMS.has(name) && !(name === 'service_tier' && PRICED_TIERS.includes(String(params[name]))),
   );
@@ -50,7 +59,7 @@ export function whyUnbounded({ params, messages }: JobSpec, config: Config): Obs
   }
   const parts = messages.flatMap((message) => (Array.isArray(message.content) ? message.content : []));
   const media =
-    parts.find((part) => !BOUNDED_PARTS.includes(part.type))?.type ??
+    parts.map(kindOf).find((kind) => !BOUNDED_PARTS.includes(kind)) ??
     (messages.some((message) => message.audio) && 'audio');
   if (!media) return undefined;
   return {
@@ -64,6 +73,12 @@ export function describeUnpriced(model: string, fullName: string): Obstacle {
     param: 'model',
     message: `No price is known for ${model}, so a budget in dollars cannot bound it. Add models: { "${fullName}": { input_usd_per_mtok: …, output_usd_per_mtok: … } } to stipend.yaml, or give the budget in tokens.`,
   };
+}
+
+/** Some providers take a document or a video in place of an image. */
+function kindOf(part: JsonObject): string {
+  const address = (part.image_url as JsonObject | undefined)?.url ?? part.image_url;
+  return /^data:((?!image\/)[^;,]{1,80})/i.exec(String(address))?.[1] ?? String(part.type);
 }
 
 /** Whoever writes the configuration also sets the prices, and answers for its params. */

@@ -9,6 +9,7 @@ export interface TableEntry {
   tariffOf(tier: string | null): Tariff;
 }
 
+const LARGEST_GROK_WINDOW = 2_000_000;
 const MINUTE_MS = 60_000;
 /** How far ahead a change of price is allowed for: the next two hours, looked at each quarter of an hour. */
 const LOOK_AHEAD_MS = Array.from({ length: 9 }, (_, quarter) => quarter * 15 * MINUTE_MS);
@@ -45,6 +46,13 @@ export function findInTable(provider: string, name: string, overrides: ModelPric
   }
 
   return { id: found.model.id, tariffOf };
+}
+
+/** Grok's cap counts neither reasoning nor tool calls, so only its context window bounds them. */
+export function uncappedTokensOf(name: string): number {
+  const grok = /(?:^|\/)(grok-[^:]+)/.exec(name)?.[1];
+  if (!grok) return 0;
+  return calcPrice({}, grok, { providerId: 'x-ai' })?.model.context_window ?? LARGEST_GROK_WINDOW;
 }
 
 /** The address says who bills. A built-in provider at an unknown address is taken to be behind a proxy. */

@@ -2,7 +2,7 @@ import type { ModelPrice } from '@pydantic/genai-prices';
 import { BUILT_IN_PROVIDERS } from '../config/built-in-providers.js';
 import type { Config, ModelConfig } from '../config/config.js';
 import { type Price, priceFrom } from './price.js';
-import { findInTable } from './price-table.js';
+import { findInTable, uncappedTokensOf } from './price-table.js';
 
 export type { Price };
 
@@ -11,6 +11,8 @@ export interface ModelInfo {
   label: string;
   /** As configured. */
   maxOutputTokens: number | undefined;
+  /** The most output that can be billed beyond the cap. */
+  uncappedTokens: number;
   /** Null when unknown. */
   price: Price | null;
 }
@@ -60,6 +62,7 @@ export class Prices {
     return {
       label: configured || fullName === DEMO_MODEL ? fullName : tableLabel,
       maxOutputTokens: configured?.max_output_tokens,
+      uncappedTokens: uncappedTokensOf(name),
       price,
     };
   }

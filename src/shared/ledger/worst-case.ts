@@ -15,7 +15,7 @@ export function worstCase(
   prices: Prices,
 ): Nanos {
   const byBudget = budget?.usd === undefined ? UNBOUNDED : toNanos(budget.usd);
-  const { price, maxOutputTokens } = prices.of(spec.model);
+  const { price, maxOutputTokens, uncappedTokens } = prices.of(spec.model);
   const spendsElsewhere = spec.tools.some((name) => {
     const tool = typeof name === 'string' && config.tools.get(name);
     return tool && (tool.usd_per_call > 0 || 'agent' in tool);
@@ -38,7 +38,7 @@ export function worstCase(
     (bytes, message) => bytes + messageBytes(message) + 1,
     envelopeBytes(spec, []) + margin,
   );
-  return Math.min(byBudget, byTokens, cost(input, Math.max(cap, LEAST_OUTPUT_CAP)));
+  return Math.min(byBudget, byTokens, cost(input, Math.max(cap, LEAST_OUTPUT_CAP) + uncappedTokens));
 }
 
 /** The size of a request without its messages, with room for the fields and the words that a model's client adds. */

@@ -1,4 +1,5 @@
 import type { JobError } from '../../shared/domain/job.js';
+import type { JsonObject } from '../../shared/domain/messages.js';
 import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
 import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/ledger/input-bound.js';
 import { serviceTier } from '../../shared/ledger/worst-case.js';
@@ -9,6 +10,8 @@ import type { ModelFailure, ModelReply, ModelRequest } from './model-port.js';
 import { failure, GONE, HAND_ON, type Outcome, type Run } from './run.js';
 
 const RETRIES_AFTER_A_SLIP = 3;
+/** A model that refuses even this cap has some other complaint. */
+const LEAST_DEFAULT_CAP = 256;
 
 /** Makes at most one call. Returns nothing when the loop can go on. */
 export async function callModel(run: Run): Promise<Outcome | undefined> {
@@ -18,9 +21,10 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   if (hold.kind !== 'held') return refusedHold(run, hold);
 
   const cap = hold.cap === null ? null : Math.min(hold.cap, fullCap(run));
-  const result = await run.model.call(requestFor(run, cap), run.signal, run.onText);
+  const params = cap === null ? run.spec.params : withPriceLimit(run, input.tokens);
+  const result = await run.model.call(requestFor(run, cap, params), run.signal, run.onText);
   const cost = settle(run, hold, result);
-  if (result.kind === 'failure') return afterFailure(run, result);
+  if (result.kind === 'failure') return afterFailure(run, result, cap);
 
   run.failures = 0;
   const paid = {
@@ -35,20 +39,34 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   return undefined;
 }
 
-function fullCap({ spec, modelInfo }: Run): number {
-  return spec.max_output_tokens ?? modelInfo.maxOutputTokens ?? DEFAULT_OUTPUT_CAP;
+function fullCap({ spec, modelInfo, conversation }: Run): number {
+  return (
+    spec.max_output_tokens ?? conversation.invocation.loweredCap ?? modelInfo.maxOutputTokens ?? DEFAULT_OUTPUT_CAP
+  );
 }
 
-function requestFor({ spec, conversation, tools }: Run, cap: number | null): ModelRequest {
+function requestFor({ spec, conversation, tools }: Run, cap: number | null, params = spec.params): ModelRequest {
   return {
     instructions: spec.instructions,
     messages: conversation.messages,
     tools: Array.from(tools.values(), (tool) => tool.definition),
     toolsOff: conversation.invocation.wrappingUp,
     outputSchema: spec.output_schema,
-    params: spec.params,
+    params,
     maxOutputTokens: cap,
   };
+}
+
+/** OpenRouter picks among a model's hosts, some dearer than its listed price, unless it is told the most to pay. */
+function withPriceLimit({ spec: { params }, modelInfo, provider }: Run, inputTokens: number): JsonObject {
+  if (provider.name !== 'openrouter' || !modelInfo.price) return params;
+  const { inputNanos, nanosPerOutputToken } = modelInfo.price.dearest(inputTokens, null);
+  const max_price = { prompt: usdPerMtok(inputNanos / inputTokens), completion: usdPerMtok(nanosPerOutputToken) };
+  return { ...params, provider: { max_price, ...(params.provider as JsonObject | undefined) } };
+}
+
+function usdPerMtok(nanosPerToken: number): number {
+  return roundUp(nanosPerToken) / (NANOS_PER_USD / 1e6);
 }
 
 async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {
@@ -59,13 +77,13 @@ async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {
 }
 
 function worstCase(run: Run, input: InputBound, canCount: boolean): HoldRequest {
-  const { price } = run.modelInfo;
+  const { price, uncappedTokens } = run.modelInfo;
   const dearest = price?.dearest(input.tokens, serviceTier(run.spec));
   const cap = Math.max(fullCap(run), LEAST_OUTPUT_CAP);
   return {
     is_model: true,
-    input_usd: dearest?.inputNanos ?? 0,
-    input_tokens: input.tokens,
+    input_usd: dearest ? dearest.inputNanos + roundUp(uncappedTokens * dearest.nanosPerOutputToken) : 0,
+    input_tokens: input.tokens + uncappedTokens,
     likely_tokens: input.likelyTokens,
     usd_per_output_token: dearest?.nanosPerOutputToken ?? 0,
     cap,
@@ -103,11 +121,17 @@ function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure): Nanos 
   return price ? cost : null;
 }
 
-async function afterFailure(run: Run, result: ModelFailure): Promise<Outcome | undefined> {
+async function afterFailure(run: Run, result: ModelFailure, cap: number | null): Promise<Outcome | undefined> {
   const { fault, error } = result;
   if (fault === 'aborted') return HAND_ON;
   if (fault === 'this_job') return failure(error);
   if (fault === 'every_job') return { kind: 'fault', error };
+  if (fault === 'cap_refused') {
+    // Without a budget this job would have sent no cap, and a budget must not be what makes it fail.
+    if (cap === null || cap <= LEAST_DEFAULT_CAP || run.spec.max_output_tokens !== null) return failure(error);
+    run.journal.record({ type: 'model.cap_lowered', cap: 2 ** Math.floor(Math.log2(cap - 1)) });
+    return undefined;
+  }
   if (fault === 'slip') {
     // The provider is well, so there is nothing to wait for and nobody else to hold back.
     if (run.conversation.invocation.slips >= RETRIES_AFTER_A_SLIP) return gaveUp(error);

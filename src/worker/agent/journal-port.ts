@@ -5,7 +5,7 @@ import type { Nanos } from '../../shared/domain/money.js';
 import type { ModelFailure } from './model-port.js';
 import type { AgentTool, ToolOutcome } from './tool-port.js';
 
-/** A call's worst case. A tool's has only a fee, as `input_usd`. */
+/** A call's worst case. The `input` fields are all that a lower cap would not save, such as a tool's fee. */
 export interface HoldRequest {
   is_model: boolean;
   input_usd: Nanos;

@@ -34,10 +34,19 @@ export interface ModelFailure extends Billing {
   kind: 'failure';
   /**
    * Try again: `rate_limit`, `unreachable` (nothing was sent), `timeout`, `transient`, and `slip` (the provider
-   * works, but the model wrote something that it could not parse).
+   * works, but the model wrote something that it could not parse). Try a lower cap: `cap_refused`.
    * Do not: `this_job` (such as a full context window), `every_job` (such as a wrong key), `aborted` (by the signal).
    */
-  fault: 'rate_limit' | 'unreachable' | 'timeout' | 'transient' | 'slip' | 'this_job' | 'every_job' | 'aborted';
+  fault:
+    | 'rate_limit'
+    | 'unreachable'
+    | 'timeout'
+    | 'transient'
+    | 'slip'
+    | 'cap_refused'
+    | 'this_job'
+    | 'every_job'
+    | 'aborted';
   error: JobError;
   mayBeBilled: boolean;
   retryAfterMs: number | null;

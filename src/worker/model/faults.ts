@@ -19,6 +19,7 @@ export interface Trouble {
 /** A gateway gave up on a call that the model behind it may have finished. */
 const MAY_BE_BILLED_STATUSES = new Set([502, 504, 524]);
 const TRANSIENT_STATUSES = new Set([408, 409, 425, 498, 499]);
+const CAP_STATUSES = new Set([400, 416, 422]);
 const MAX_RETRY_AFTER_MS = 24 * 3600_000;
 
 // Providers disagree on statuses: no credit is 400, 402, 403 or 429, and a wrong key can be 400.
@@ -28,6 +29,7 @@ const NO_CREDIT =
 const WRONG_KEY = /(invalid|incorrect|valid)[_ ]api[_ ]key|api[_ ]key[_ ](not valid|invalid|expired)/i;
 const OWN_FAULT =
   /model_not_found|context[_ ](length|size|window)|request too large|flagged|content_(policy|filter)|invalid_prompt/i;
+const ABOUT_THE_CAP = /max_(new_|output_|completion_)?tokens|(completion|output) tokens|in the (completion|output)/i;
 const MODEL_SLIP = /tool_use_failed|json_validate_failed|output_parse_failed|malformed_function_call/i;
 const ABOUT_A_MODEL = /model|deployment|endpoints/i;
 
@@ -104,6 +106,7 @@ function faultOf(status: number, error: JsonObject, message: string): Fault {
   const words = `${stringOr(error.code)} ${stringOr(error.type)} ${message.slice(0, 2000)}`;
   if (MODEL_SLIP.test(words)) return 'slip';
   if (status === 401 || status === 402 || NO_CREDIT.test(words) || WRONG_KEY.test(words)) return 'every_job';
+  if (CAP_STATUSES.has(status) && ABOUT_THE_CAP.test(words)) return 'cap_refused';
   if (OWN_FAULT.test(words)) return 'this_job';
   if (status === 429) return 'rate_limit';
   if (status >= 500 || TRANSIENT_STATUSES.has(status)) return 'transient';

@@ -10,6 +10,8 @@ import type { ModelRequest } from '../agent/model-port.js';
 import { instructionsOf, isObject, objectOr, objectsIn, paramsOf } from './protocol.js';
 
 const MIN_OUTPUT_CAP = 16;
+/** These answer 400 when asked for encrypted reasoning. */
+const NEVER_REASONS = /gpt-[34]/;
 const CHAT_ONLY_PARAMS = [
   'stop',
   'seed',
@@ -31,7 +33,9 @@ export function responsesBody(model: string, request: ModelRequest, stream: bool
     ...params,
     ...promptOf(model, request),
     store: false,
-    include: [...new Set(['reasoning.encrypted_content'].concat((params.include as string[]) ?? []))],
+    include: NEVER_REASONS.test(model)
+      ? params.include
+      : [...new Set(['reasoning.encrypted_content'].concat((params.include as string[]) ?? []))],
     max_output_tokens: request.maxOutputTokens ?? undefined,
     stream: stream || undefined,
   };
