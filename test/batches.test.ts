@@ -171,7 +171,10 @@ describe('pausing and continuing', () => {
     const { id, status } = await run({ jobs: rows(10), budget: { usd: 0.01 } });
     expect(status).toBe('paused');
     expect(pool.standIn.billUsd).toBeLessThanOrEqual(0.01);
-    expect((await steer(id, 'continue', { budget: { usd: 0.001 } })).error.code).toBe('conflict');
+    expect((await steer(id, 'continue', { budget: { usd: 0.001 } })).error).toMatchObject({
+      code: 'conflict',
+      message: expect.stringMatching(/holds \$[\d.]+$/),
+    });
     expect(await steer(id, 'continue', { budget: { usd: 1 } })).toMatchObject({
       status: 'finished',
       spent: { usd: 0.02 },

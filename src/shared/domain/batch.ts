@@ -3,7 +3,7 @@ import { amountSchema, timeSchema, usageSchema } from './job.js';
 import { budgetSchema, jobFieldsSchema, limitsFields, notBothLimits, webhookUrlSchema } from './job-request.js';
 import { limitsSchema, positiveIntegerSchema } from './limits.js';
 import { type JsonObject, jsonObjectSchema } from './messages.js';
-import { BATCH_STATUSES, JOB_STATUSES, STOP_REASONS } from './status.js';
+import { BATCH_STATUSES, JOB_STATUSES, PAUSE_REASONS, STOP_REASONS } from './status.js';
 
 export const batchOptionsSchema = z
   .strictObject({
@@ -61,8 +61,10 @@ export const batchSchema = z.object({
   id: z.string(),
   key: z.string().nullable().describe('The name of the key that submitted it.'),
   status: z.enum(BATCH_STATUSES),
+  pause_reason: z.enum(PAUSE_REASONS).nullable(),
   detail: z.string().nullable(),
   total: z.int(),
+  first: z.int().nullable().describe('How many rows its trial has, until the batch is continued past it.'),
   counts: countsSchema,
   stop_reasons: z.partialRecord(z.enum(STOP_REASONS), z.int()),
   budget: budgetSchema.nullable(),

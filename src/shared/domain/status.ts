@@ -8,6 +8,9 @@ export type JobStatus = (typeof JOB_STATUSES)[number];
 export const BATCH_STATUSES = ['running', 'paused', 'finished', 'cancelled'] as const;
 export type BatchStatus = (typeof BATCH_STATUSES)[number];
 
+export const PAUSE_REASONS = ['trial', 'budget', 'fault', 'request', 'pool'] as const;
+export type PauseReason = (typeof PAUSE_REASONS)[number];
+
 export const STOP_REASONS = [
   'end_turn',
   ...LIMIT_KEYS.map((key) => `limit_${key}` as const),

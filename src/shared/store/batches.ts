@@ -29,7 +29,9 @@ export async function readBatchRecords(store: Store, ids: readonly string[]): Pr
   return batches.flatMap((stored): BatchRecord[] => {
     if (!stored?.status) return [];
     const batch: BatchRecord =
-      pool?.halt && stored.status === 'running' ? { ...stored, status: 'paused', detail: pool.halt } : stored;
+      pool?.halt && stored.status === 'running'
+        ? { ...stored, status: 'paused', cause: 'pool', detail: pool.halt }
+        : stored;
     return [
       batch.status === 'paused' ? { ...batch, queued: 0, paused: (batch.paused ?? 0) + (batch.queued ?? 0) } : batch,
     ];
@@ -84,8 +86,10 @@ function describeBatch(batch: BatchRecord, about: AboutBatch): Batch {
     id: batch.id,
     key: batch.owner ?? null,
     status: batch.status ?? 'cancelled',
+    pause_reason: batch.status === 'paused' ? (batch.cause ?? null) : null,
     detail: batch.detail ?? null,
     total: batch.total,
+    first: batch.first ?? null,
     counts: Object.fromEntries(JOB_STATUSES.map((status) => [status, batch[status] ?? 0])) as Counts,
     stop_reasons: Object.fromEntries(
       STOP_REASONS.filter((reason) => batch[`ended_${reason}`]).map((reason) => [reason, batch[`ended_${reason}`]]),

@@ -69,7 +69,7 @@ function matches(job: JobRecord, { status, stop_reason }: JobFilter): boolean {
 }
 
 /** An index's members are `<stem>:<kind>`, and stems sort by age. */
-async function* indexPages(
+export async function* indexPages(
   store: Store,
   index: 'work' | 'batches',
   { owner, after }: Listing,

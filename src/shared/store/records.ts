@@ -1,7 +1,7 @@
 import type { Usage } from '../domain/job.js';
 import type { Budget } from '../domain/job-request.js';
 import { type Nanos, toNanos, toUsd } from '../domain/money.js';
-import type { BatchStatus, JobStatus, StopReason } from '../domain/status.js';
+import type { BatchStatus, JobStatus, PauseReason, StopReason } from '../domain/status.js';
 
 // The fields of the scripts' records that are read outside them. An absent counter is zero, and money is in nanos.
 
@@ -42,6 +42,9 @@ export interface BatchRecord extends Work, Counters<JobStatus | `ended_${StopRea
   /** Absent while it is uploaded or removed. */
   status?: BatchStatus;
   total: number;
+  first?: number;
+  /** Why it is paused. */
+  cause?: PauseReason;
   cancel_cause?: 'request' | 'budget' | 'fault';
 }
 

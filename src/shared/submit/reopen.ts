@@ -54,15 +54,16 @@ export function checkReopening(
 ): void {
   resolver.requireBoundable(spec, [budget ?? budgetOf(job), batchBudget, ...resolver.standingBudgets(job.owner)]);
   const { usd = Number.POSITIVE_INFINITY, tokens = Number.POSITIVE_INFINITY } = storedBudget(budget ?? {});
-  if (usd < (job.spent_usd ?? 0) || tokens < (job.spent_tokens ?? 0)) throw budgetTooLow(job);
+  if (usd < (job.spent_usd ?? 0) || tokens < (job.spent_tokens ?? 0)) throw budgetTooLow(job, budget);
 }
 
-export function budgetTooLow(work: Account): Refusal {
+export function budgetTooLow(work: Account, budget: Budget | undefined): Refusal {
   const usd = toUsd((work.spent_usd ?? 0) + (work.held_usd ?? 0));
   const tokens = (work.spent_tokens ?? 0) + (work.held_tokens ?? 0);
+  const used = tokens > (budget?.tokens ?? tokens) || !budget?.usd ? `${tokens} tokens` : `$${usd}`;
   return new Refusal(
     'conflict',
-    `A budget is a new total, and ${work.id} has already spent or holds $${usd} and ${tokens} tokens.`,
+    `A budget is a new total, and ${work.id} has already spent or holds ${used}.`,
     'budget',
   );
 }

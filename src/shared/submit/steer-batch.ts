@@ -87,7 +87,7 @@ export async function resume(intake: Intake, id: string, budget?: Budget): Promi
   });
   refuseIfLate(reply);
   if (reply[0] === 'changed') throw new Refusal('conflict', 'The batch has been cancelled.');
-  if (reply[0] === 'budget_too_low') throw budgetTooLow((await store.record<BatchRecord>(id)) ?? { id });
+  if (reply[0] === 'budget_too_low') throw budgetTooLow((await store.record<BatchRecord>(id)) ?? { id }, budget);
   intake.dispatchSoon();
 }
 

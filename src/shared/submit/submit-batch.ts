@@ -18,7 +18,8 @@ import {
   type Submitter,
   storedIdempotency,
 } from './intake.js';
-import { politely, resolveRow, type Survey, surveyRows } from './survey.js';
+import { politely } from './row-passes.js';
+import { resolveRow, type Survey, surveyRows } from './survey.js';
 
 export interface BatchRequest {
   options: BatchOptions;
