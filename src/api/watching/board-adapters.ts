@@ -1,6 +1,7 @@
 import { BullMQAdapter } from '@bull-board/api/bullMQAdapter';
 import type { JobCounts, JobStatus, QueueAdapterOptions } from '@bull-board/api/typings/app';
-import { Job as Entry, type Queue } from 'bullmq';
+import type { Job as Entry, Queue } from 'bullmq';
+import { bullmq } from '../../shared/bullmq.js';
 import { readOpenBatches } from '../../shared/store/batches.js';
 import type { BatchRecord } from '../../shared/store/records.js';
 import type { Store } from '../../shared/store/store.js';
@@ -82,7 +83,7 @@ export class BatchesAdapter extends StoreAdapter {
 
   private asEntry(batch: BatchRecord): Entry {
     const { name, data, progress } = batchCard(batch);
-    const entry = new Entry(this.entries, name, data, { timestamp: batch.created_at }, batch.id);
+    const entry = new bullmq.Job(this.entries, name, data, { timestamp: batch.created_at }, batch.id);
     return Object.assign(entry, { progress, getState: async () => stateOf(batch) });
   }
 }
