@@ -51,6 +51,12 @@ local usd_before, tokens_before = before.spent_usd or 0, before.spent_tokens or 
 return step(function(job, batch)
   local provider = load_or_create(args.provider)
   local providers_fault = record_failure(provider, job)
+  -- With few jobs under way, an outage shows only in that nothing has got through since this one first failed.
+  if not job.failures then job.failing_since = provider.failing_since end
+  local is_last_try = (job.failures or 0) + 1 >= MAX_FAILURES
+  if batch and is_last_try and job.failing_since == provider.failing_since and (provider.streak or 0) > 1 then
+    providers_fault = true
+  end
   if args.fault == 'timeout' then add(job, 'timeouts', 1) end
   -- Someone is waiting for a single job, so it does not sit out an outage as a batch does.
   if args.fault ~= 'rate_limit' and not (providers_fault and batch) then add(job, 'failures', 1) end

@@ -81,7 +81,7 @@ local function feed_batches()
   local hungry, running = hungry_batches()
   if #hungry == 0 then return end
   -- A batch that has the pool to itself can have a longer one, which makes for fewer passes.
-  local window = math.min(math.max(16, math.floor(running / (#hungry == 1 and 1 or 3))), DUE_AT_A_TIME)
+  local window = math.min(math.max(16, math.floor(running / (#hungry == 1 and 2 or 6))), DUE_AT_A_TIME)
   for _ = 1, window - redis.call('ZCARD', args.rows_queue) do
     local poorest
     for _, entry in ipairs(hungry) do

@@ -9,7 +9,10 @@ if args.budget then
   if is_below_commitments(scope, args.budget) then return { 'budget_too_low' } end
   set_budget(scope, args.budget)
 end
-touch(scope).halt, scope.halt_cause, scope.streaks, scope.waste, scope.first = nil, nil, nil, nil, nil
+-- A trial that a pause cut short is still to be run, or its forecast would never be seen.
+local is_trial_pending = scope.status == 'paused' and (scope.admitted or scope.paused or not is_trial_over(scope))
+if not is_trial_pending then scope.first = nil end
+touch(scope).halt, scope.halt_cause, scope.streaks, scope.waste = nil, nil, nil, nil
 if scope.total then
   redis.call('ZADD', prefix .. 'feeding', 'NX', 0, scope.id)
   review(scope)

@@ -11,15 +11,19 @@ local function is_down(throttle)
   return is_failing(throttle) and (throttle.streak or 0) >= OUTAGE_STREAK
 end
 
--- Buckets hold little more than one call, since a burst is what providers refuse. Tokens may run into debt,
--- because a call's true size is only known afterwards.
+-- Providers may enforce a minute's limit by the second, and a refusal stops everyone for a while. So buckets fill a
+-- little below the rate and hold only a moment's worth. Tokens may run into debt, as a call's size is known afterwards.
+local SHARE_PER_MS, BURST_MS = 0.94 / 60000, 40
+
 local function refill(throttle)
   local elapsed_ms = math.max(0, now - (throttle.refilled_at or 0))
   local requests, tokens = throttle.requests_per_minute, throttle.tokens_per_minute
   if requests then
-    throttle.requests = math.min((throttle.requests or 0) + elapsed_ms * requests / 60000, 1 + requests / 1200)
+    throttle.requests = math.min((throttle.requests or 0) + elapsed_ms * requests * SHARE_PER_MS, 1 + BURST_MS * requests / 60000)
   end
-  if tokens then throttle.tokens = math.min((throttle.tokens or 0) + elapsed_ms * tokens / 60000, tokens / 1200) end
+  if tokens then
+    throttle.tokens = math.min((throttle.tokens or 0) + elapsed_ms * tokens * SHARE_PER_MS, BURST_MS * tokens / 60000)
+  end
   throttle.refilled_at = math.max(now, throttle.refilled_at or 0)
 end
 
