@@ -292,6 +292,12 @@ describe('prices', () => {
     expect((await stipend.post('/v1/jobs', at('priority'))).body.error.param).toBe('params.service_tier');
   });
 
+  test("params at OpenAI's defaults are taken under a budget", async () => {
+    standIn.reset(() => ({}));
+    const params = { service_tier: 'auto', modalities: ['text'] };
+    expect((await run({ params, budget: { usd: 1 } })).stop_reason).toBe('end_turn');
+  });
+
   test('an unknown price is null, takes a budget in tokens, and refuses one in dollars', async () => {
     standIn.reset(callsOnce({ name: 'demo_lookup', arguments: { query: 'a' } }));
     expect(await run({ model: 'chat:unheard-of', budget: { tokens: 50_000 } })).toMatchObject({

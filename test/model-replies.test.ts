@@ -294,3 +294,25 @@ describe('responses', () => {
     expect(standIn).toMatchObject({ countRequests: 1, callCount: 1 });
   });
 });
+
+test('commentary before a final answer is no part of it, but goes back to the model', async () => {
+  const said = (phase, text) => ({
+    type: 'message',
+    role: 'assistant',
+    phase,
+    content: [{ type: 'output_text', text }],
+  });
+  const output = [said('commentary', 'Let me see.'), said('final_answer', '{"year":1999}')];
+  const { message } = await ask('resp', { raw: { output, usage } });
+  expect(message.content).toBe('{"year":1999}');
+  await ask(
+    'resp',
+    {},
+    { messages: [{ role: 'user', content: 'When?' }, message, { role: 'user', content: 'Sure?' }] },
+  );
+  expect(sent().input.slice(1, 3)).toEqual(output);
+});
+
+test('a reply that the server aborted is no answer', async () => {
+  expect(await readMessage({ content: 'It was in' }, 'abort')).toMatchObject({ kind: 'failure', fault: 'transient' });
+});

@@ -49,6 +49,7 @@ describe('a fault of every job', () => {
     expect(batch).toMatchObject({ status: 'paused', detail, counts: { failed: 0 }, spent: { usd: 0 } });
     expect(await run()).toMatchObject({ status: 'failed', detail });
     expect(standIn.callCount).toBeLessThanOrEqual(21);
+    expect(stipend.output().split(batch.id).length - 1, 'warnings').toBeLessThanOrEqual(stipend.workers.length);
 
     await when(batch, ({ counts }) => counts.running === 0);
     standIn.reset(takesTurns(1));

@@ -162,6 +162,10 @@ describe('module tools', () => {
     expect(error).toBeInstanceOf(StartupError);
     expect(error.message).toMatch(new RegExp(`^tools\\.refund .*${message}`));
   });
+
+  test('stop the start when their file is missing', async () => {
+    await expect(open({ refund: { module: join(folder, 'absent.mjs') } })).rejects.toThrow(/absent\.mjs.*no such file/);
+  });
 });
 
 test("a job's tools: sub-agents, the caller's functions, and what cannot be had", async () => {

@@ -29,7 +29,11 @@ const FREE_PARAMS = new Set([
   'user',
   'verbosity',
 ]);
-const PRICED_TIERS = ['flex', 'default'];
+/** Params that add nothing at these values only. */
+const FREE_VALUES = new Map<string, unknown[]>([
+  ['service_tier', ['flex', 'default', 'auto']],
+  ['modalities', [['text']]],
+]);
 const BOUNDED_PARTS = ['text', 'refusal', 'image_url'];
 /** They search or run tools at the provider, for fees and tokens that no request bounds. */
 const WORKS_ON_ITS_OWN =
@@ -49,7 +53,7 @@ export function whyUnbounded({ model, params, messages }: JobSpec, config: Confi
     };
   }
   const unlisted = Object.keys(params).find(
-    (name) => !FREE_PARAMS.has(name) && !(name === 'service_tier' && PRICED_TIERS.includes(String(params[name]))),
+    (name) => !FREE_PARAMS.has(name) && !FREE_VALUES.get(name)?.some((value) => isDeepStrictEqual(value, params[name])),
   );
   if (unlisted && !isConfigured(params, config)) {
     return {

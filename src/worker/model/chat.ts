@@ -10,7 +10,7 @@ import { type Draft, toReply } from './reply.js';
 const SENT_BACK = /reasoning|thinking|thought|signature|extra_content/;
 const CUT = /length|max_(output_)?tokens/i;
 const REFUSED = /content_filter|refusal|safety/i;
-const FAILED = /error|insufficient_system_resource|malformed_function_call/i;
+const FAILED = /error|abort|insufficient_system_resource|malformed_function_call/i;
 
 export function chatProtocol({ base_url, output_cap_field }: ProviderConfig): Protocol {
   // Mistral streams its usage unasked, and refuses the field that asks for it.

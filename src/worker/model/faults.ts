@@ -20,6 +20,7 @@ export interface Trouble {
 const MAY_BE_BILLED_STATUSES = new Set([502, 504, 524]);
 const TRANSIENT_STATUSES = new Set([408, 409, 425, 498, 499]);
 const CAP_STATUSES = new Set([400, 416, 422]);
+const KEY_ADVICE = '(Correct its key, in the environment or as its api_key, and restart the workers.)';
 const MAX_RETRY_AFTER_MS = 24 * 3600_000;
 
 // Providers disagree on statuses: no credit is 400, 402, 403 or 429, and a wrong key can be 400.
@@ -96,7 +97,7 @@ function troubleWithStatus({ status, body, headers }: StatusError): Trouble {
   return {
     fault: faultOf(status, error, message),
     code: codeOf(error) ?? `http_${status}`,
-    said: `answered ${status}: ${message}`,
+    said: `answered ${status}: ${message}${status === 401 ? ` ${KEY_ADVICE}` : ''}`,
     mayBeBilled: MAY_BE_BILLED_STATUSES.has(status),
     retryAfterMs: retryAfterMs(headers),
   };

@@ -29,7 +29,10 @@ function read(body: JsonObject, request: ModelRequest): ModelReply | null {
   if (body.error || !Array.isArray(body.output) || (status !== 'completed' && status !== 'incomplete')) return null;
 
   const items = objectsIn(body.output);
-  const parts = items.flatMap((item) => (item.type === 'message' ? objectsIn(item.content) : []));
+  const messages = items.filter((item) => item.type === 'message');
+  // Commentary may come before the answer.
+  const answers = messages.filter((item) => item.phase === 'final_answer');
+  const parts = (answers.length > 0 ? answers : messages).flatMap((item) => objectsIn(item.content));
   const content = parts.map((part) => stringOr(part.text ?? part.refusal)).join('') || null;
   const message: AssistantMessage = { role: 'assistant', content, [RESPONSE_ITEMS]: items.flatMap(kept) };
   const calls = items

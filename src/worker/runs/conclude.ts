@@ -1,8 +1,13 @@
+import type { JobError } from '../../shared/domain/job.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { statusAfter } from '../../shared/domain/status.js';
 import { type Ending, failure, type Outcome } from '../agent/run.js';
 import type { Claim } from './claim.js';
 import type { Services } from './prepare.js';
+
+/** Every row in flight meets the same fault, and one warning tells of them all. */
+const QUIET_MS = 10_000;
+let lastWarning: { batch?: string; code: string; atMs: number } | undefined;
 
 /** Stores how a run ended. Returns the job's ending, if it has one. */
 export async function concludeRun(services: Services, claim: Claim, outcome: Outcome): Promise<Ending | undefined> {
@@ -11,7 +16,7 @@ export async function concludeRun(services: Services, claim: Claim, outcome: Out
   if (outcome.kind === 'fault' && !claim.batch) return finish(services, claim, failure(outcome.error));
 
   if (outcome.kind === 'fault') {
-    services.log.warn({ batch: claim.batch, code: outcome.error.code }, `Pausing a batch: ${outcome.error.message}`);
+    warnOfPause(services, claim, outcome.error);
     await journal.send('park', { awaits: 'mended', detail: outcome.error.message });
   } else if (outcome.kind === 'park') {
     const pending = conversation.pending();
@@ -25,6 +30,12 @@ export async function concludeRun(services: Services, claim: Claim, outcome: Out
     await journal.save();
   }
   return undefined;
+}
+
+function warnOfPause({ log }: Services, { batch }: Claim, { code, message }: JobError): void {
+  if (lastWarning?.code === code && lastWarning.batch === batch && Date.now() - lastWarning.atMs < QUIET_MS) return;
+  lastWarning = { batch, code, atMs: Date.now() };
+  log.warn({ batch, code }, `Pausing a batch: ${message}`);
 }
 
 async function finish(

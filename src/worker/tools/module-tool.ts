@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { z } from 'zod';
 import type { ToolConfig } from '../../shared/config/config.js';
@@ -30,6 +31,7 @@ export async function moduleTool(
   config: Extract<ToolConfig, { module: string }>,
   secrets: string[],
 ): Promise<RunnableTool> {
+  if (!existsSync(config.module)) throw new Error('no such file. The path is relative to the configuration file.');
   const imported = await import(pathToFileURL(config.module).href);
   parseOrRefuse(moduleSchema, { default: imported.default });
   // The export itself is kept, not a parsed copy, because `run` may use `this`.
