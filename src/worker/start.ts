@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Worker } from 'bullmq';
 import type { Registry } from 'prom-client';
+import { bullmq } from '../shared/bullmq.js';
 import type { Config } from '../shared/config/config.js';
 import { randomToken } from '../shared/domain/ids.js';
 import { Prices } from '../shared/ledger/prices.js';
@@ -71,7 +71,7 @@ export async function startWorker({
   subscriber.on('ready', () => runner.abortCancelled().catch(warn));
 
   const shown = { count: 1000 };
-  const worker = new Worker<QueueEntry>(JOB_QUEUE, (entry) => runner.process(entry), {
+  const worker = new bullmq.Worker<QueueEntry>(JOB_QUEUE, (entry) => runner.process(entry), {
     ...TAKEOVER,
     connection,
     prefix: QUEUE_PREFIX,

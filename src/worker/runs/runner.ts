@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { type Job, UnrecoverableError } from 'bullmq';
+import type { Job } from 'bullmq';
+import { bullmq } from '../../shared/bullmq.js';
 import { randomToken } from '../../shared/domain/ids.js';
 import type { JobRecord } from '../../shared/store/records.js';
 import type { QueueEntry } from '../../shared/submit/dispatcher.js';
@@ -33,7 +34,7 @@ export class Runner {
     const ending = (await this.rejoin(entry)) ?? (await this.start(entry));
     // Bull Board keeps one entry for each ending, and none for the waits on the way.
     if (!ending) entry.opts.removeOnComplete = true;
-    if (ending?.errorCode) throw new UnrecoverableError(ending.errorCode);
+    if (ending?.errorCode) throw new bullmq.UnrecoverableError(ending.errorCode);
   }
 
   /** Takes the token of a run, or the id of a batch. */

@@ -17,9 +17,9 @@ export class Pacer {
     this.within(0);
   }
 
-  /** The window of waiting rows is at least a third of those running, and is topped up before half of that has gone. */
+  /** The window of waiting rows is at least a sixth of those running, and is topped up well before it is empty. */
   rowStarted(running: number): void {
-    this.within(++this.rowsStarted >= running / 6 ? 0 : 50);
+    this.within(++this.rowsStarted >= running / 10 ? 0 : 50);
   }
 
   runEnded(mayHaveWokenAJob: boolean): void {

@@ -1,5 +1,6 @@
-import { DelayedError, type Job, type JobsOptions, Queue, UnrecoverableError, Worker } from 'bullmq';
+import type { Job, JobsOptions } from 'bullmq';
 import type { Redis } from 'ioredis';
+import { bullmq } from '../../shared/bullmq.js';
 import type { Config } from '../../shared/config/config.js';
 import type { Log } from '../../shared/log.js';
 import { WebhookSender } from './sender.js';
@@ -52,10 +53,10 @@ export function startWebhooks({ config, connection, prefix, log }: Setup): Webho
   const { secret, allow_hosts } = config.webhooks;
   // A worker that cannot sign leaves delivery to those that can.
   const sender = secret ? new WebhookSender(secret, allow_hosts) : undefined;
-  const queue = new Queue<Entry>(WEBHOOK_QUEUE, { connection, prefix, defaultJobOptions: ENTRY_OPTIONS });
+  const queue = new bullmq.Queue<Entry>(WEBHOOK_QUEUE, { connection, prefix, defaultJobOptions: ENTRY_OPTIONS });
   const worker =
     sender &&
-    new Worker<Entry>(WEBHOOK_QUEUE, deliverWith(sender, log), {
+    new bullmq.Worker<Entry>(WEBHOOK_QUEUE, deliverWith(sender, log), {
       connection,
       prefix,
       concurrency: CONCURRENCY,
@@ -95,7 +96,7 @@ function deliverWith(sender: WebhookSender, log: Log): (job: Job<Entry>, token?:
     if (receiver.inFlight >= MAX_IN_FLIGHT_PER_RECEIVER) {
       receiver.busyUntilMs = Math.max(receiver.busyUntilMs, Date.now() + 250) + BUSY_SPACING_MS;
       await job.moveToDelayed(receiver.busyUntilMs, token);
-      throw new DelayedError();
+      throw new bullmq.DelayedError();
     }
 
     receivers.set(url.origin, receiver);
@@ -107,6 +108,6 @@ function deliverWith(sender: WebhookSender, log: Log): (job: Job<Entry>, token?:
     if (delivery.kind === 'failed' && Date.now() - job.timestamp < RETRY_FOR_MS) throw new Error(delivery.reason);
     // The path and query are left out, as they often hold a token.
     log.warn({ webhook_id: job.id, receiver: url.origin }, `Gave up on a webhook. ${delivery.reason}`);
-    throw new UnrecoverableError(delivery.reason);
+    throw new bullmq.UnrecoverableError(delivery.reason);
   };
 }
