@@ -53,6 +53,14 @@ async function pressByKeyboard(page: Page, name: string) {
   await page.keyboard.press('Enter');
 }
 
+test('a batch from a file goes by the name of that file', async () => {
+  const metadata = { input_file: '/data/night shift.csv' };
+  const jobs = [{ model: 'demo:agent', prompt: 'Hello' }];
+  const batch = (await pool.post('/v1/batches?wait=30', { metadata, jobs })).body;
+  const link = (await open('/')).getByRole('link', { name: 'night shift.csv', exact: true });
+  expect(await link.getAttribute('href')).toBe(`#/batches/${batch.id}`);
+});
+
 test('markup stays text in every view, and nothing overflows a phone', async () => {
   pool.standIn.reset(({ turn }) =>
     turn === 1 ? { toolCalls: [{ name: 'ask', arguments: { what: markup('argument') } }] } : { text: markup('reply') },

@@ -6,8 +6,9 @@ export const status = (name) => h('span', { class: `status ${name}` }, name);
 export const when = (iso) => h('time', { datetime: iso, title: iso }, time(iso));
 export const jobLink = (id, ...text) => h('a', { href: `#/jobs/${id}` }, text);
 
-export function batchName({ id, metadata }) {
-  return typeof metadata.name === 'string' && metadata.name.trim() ? metadata.name : id;
+export function batchName({ id, metadata: { name, input_file: path } }) {
+  const file = typeof path === 'string' && path.split('/').at(-1);
+  return [name, file].find((text) => typeof text === 'string' && text.trim()) ?? id;
 }
 
 export function batchLink(batch) {
