@@ -12,6 +12,9 @@ import { stopSignal } from './stop-signal.js';
 
 export type Role = 'up' | 'api' | 'worker';
 
+const WORKER_STOPPING =
+  'Stopping once the calls under way have ended. Ctrl-C again stops now, and may pay for them twice.';
+
 interface Context {
   config: Config;
   connect: Connect;
@@ -38,7 +41,7 @@ export async function serve(role: Role): Promise<void> {
   const running: Closable[] = [];
   try {
     await checkRedis(redis.address, log);
-    const stopped = stopSignal();
+    const stopped = stopSignal(role === 'api' ? 'Stopping.' : WORKER_STOPPING);
     console.log(await startRole(role, { config, connect, log }, running));
     await stopped;
   } finally {

@@ -2,15 +2,13 @@
 const ECHO_MS = 1000;
 
 /** Resolves at the first request to stop. A later Ctrl-C ends the process at once. */
-export function stopSignal(): Promise<void> {
+export function stopSignal(notice: string): Promise<void> {
   return new Promise((resolve) => {
     let firstAt: number | undefined;
     function onSignal(signal: NodeJS.Signals): void {
       if (firstAt === undefined) {
         firstAt = performance.now();
-        console.log(
-          'Stopping once the calls under way have ended. Ctrl-C again stops now, and may pay for them twice.',
-        );
+        console.log(notice);
         resolve();
       } else if (signal === 'SIGINT' && performance.now() - firstAt > ECHO_MS) {
         process.exit(130);
