@@ -8,7 +8,7 @@ import { StartupError } from '../../shared/config/startup-error.js';
 /** A socket's whole path must fit in 104 bytes on macOS and 108 on Linux. */
 const LONGEST_FOLDER_BYTES = 80;
 
-export interface DataFolder {
+interface DataFolder {
   /** A way to the folder that is short enough for a socket. */
   shortPath: string;
   release(): Promise<void>;

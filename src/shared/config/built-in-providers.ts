@@ -1,7 +1,6 @@
 import type { ProviderConfig } from './config.js';
 
-export interface BuiltInProvider
-  extends Pick<ProviderConfig, 'base_url' | 'api' | 'output_cap_field' | 'max_concurrent'> {
+interface BuiltInProvider extends Pick<ProviderConfig, 'base_url' | 'api' | 'output_cap_field' | 'max_concurrent'> {
   /** Null for a provider that is always switched on. */
   key_variable: string | null;
   /** Its id in the price table, where it has one. */
