@@ -82,6 +82,19 @@ describe('a batch', () => {
     expect((await stipend('results', id, '--out', 'my firms.csv')).stderr).toContain('it is the input');
   });
 
+  test('whose trial meets a wrong provider key goes on as a trial', async () => {
+    pool.standIn.reply = () => ({ status: 401, error: { message: 'Wrong key.' } });
+    const { run, paste } = desk(130);
+    const halted = await run('--first', '2');
+    expect(halted.stderr).toMatch(
+      /Wrong key.*Once that is mended, run the 2 rows left of the trial:.* continue \w+\n$/s,
+    );
+
+    pool.standIn.reply = takesTurns(1);
+    const trial = await paste(halted.stderr);
+    expect(trial.stderr).toMatch(/Ended +2 of 130 rows.*Forecast +\$0\.26 .*Run the other 128 rows, under a budget/s);
+  });
+
   test('that runs out of turns or money is given more', async () => {
     pool.standIn.reply = takesTurns(2);
     const { run, paste } = desk(10);
@@ -166,10 +179,21 @@ describe('a batch', () => {
     const held = await run();
     const id = held.stdout.trim();
     expect(held).toMatchObject({ code: 3, stderr: expect.stringMatching(/ continue\n/) });
-    expect((await stipend('status')).stdout).toMatch(new RegExp(`${id} +paused +0/2`));
+    expect((await stipend('status')).stdout).toMatch(new RegExp(`${id} +paused +0/2 .* my firms.csv by admin`));
     expect(JSON.parse((await stipend('cancel', id, '--json')).stdout).status).toBe('cancelled');
     expect(JSON.parse((await stipend('continue', '--json')).stdout).status).toBe('running');
   });
+});
+
+test('status shows a running batch behind any number of newer ones', async () => {
+  pool.standIn.reply = () => new Promise(() => {});
+  const submit = async () => (await pool.post('/v1/batches', { jobs: [{ prompt: 'Hello' }] })).body.id;
+  const cancel = (id: string) => pool.post(`/v1/batches/${id}/cancel`);
+  const old = await submit();
+  onTestFinished(async () => void (await cancel(old)));
+  for (let newer = 0; newer < 10; newer++) await cancel(await submit());
+  const { batches } = JSON.parse((await desk(0).stipend('status', '--json')).stdout);
+  expect(batches.slice(10)).toMatchObject([{ id: old, status: 'running' }]);
 });
 
 test('a job is continued, and its text cannot drive the terminal', async () => {

@@ -18,7 +18,7 @@ export async function followBatch(api: Api, start: Batch, flags: Flags): Promise
   if (flags.detach) return detach(start, attach, flags);
   onInterrupt('Detached; the batch goes on. Attach again:', `  ${attach}`);
 
-  const progress = new Progress(Math.min(flags.first ?? start.total, start.total));
+  const progress = new Progress(Math.min(start.first ?? start.total, start.total));
   const explain = standstillExplainer(api);
   let batch = start;
   while (batch.status === 'running') {

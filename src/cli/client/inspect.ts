@@ -54,7 +54,10 @@ export async function show(api: Api, thing: Batch | Job | Pool, flags: Flags): P
 }
 
 async function overview(api: Api, flags: Flags): Promise<number> {
-  const { data: batches } = await api.get<{ data: Batch[] }>('/v1/batches?limit=10');
+  const list = async (query: string) => (await api.get<{ data: Batch[] }>(`/v1/batches?${query}`)).data;
+  // A batch that is spending must not be hidden by newer ones.
+  const both = [...(await list('limit=10')), ...(await list('status=running&limit=100'))];
+  const batches = [...new Map(both.map((batch) => [batch.id, batch])).values()];
   const pool = await api.poolIfAllowed();
   if (flags.json) printJson({ ...pool, batches });
   else print(...(pool ? [...poolReport(api, pool), ''] : []), ...batchList(batches));

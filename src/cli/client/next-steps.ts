@@ -4,7 +4,7 @@ import type { StopReason } from '../../shared/domain/status.js';
 import type { Api } from './api.js';
 import { suggestedBudget, wantsBudget } from './budget-guard.js';
 import { plural } from './format.js';
-import { endedRows } from './progress.js';
+import { endedRows, trialRowsLeft } from './progress.js';
 
 /** One job for each stop reason that needs explaining. */
 export type Examples = Partial<Record<StopReason, Job>>;
@@ -22,18 +22,27 @@ export function nextSteps(api: Api, batch: Batch, examples: Examples, out: strin
 }
 
 function stepsFor(batch: Batch, examples: Examples, outFlag: string[]): Step[] {
-  const { id, status, budget, detail } = batch;
+  const { id, status } = batch;
   const watch: Step = ['Follow it and get its results', 'status', id, '--watch', ...outFlag];
   if (status === 'cancelled') return [];
   if (status === 'running') return [watch];
   if (status === 'finished') return repairs(batch, examples).map((step) => [...step, ...outFlag]);
-  if (detail?.includes('pool is paused')) return [['Let the whole pool go on', 'continue'], watch];
+  if (batch.pause_reason === 'pool') return [['Let the whole pool go on', 'continue'], watch];
+  return [[...resumption(batch), ...outFlag]];
+}
 
-  const isShort = budget?.usd && ((batch.forecast_usd ?? 0) > budget.usd || /batch's budget/i.test(detail ?? ''));
-  const budgetFlag = isShort || !budget ? budgetFlagFor(batch) : [];
+function resumption(batch: Batch): Step {
+  const { id, budget, pause_reason: reason } = batch;
+  const trialRows = trialRowsLeft(batch);
+  const rows = trialRows || batch.total - endedRows(batch);
+  const isShort = budget?.usd && (reason === 'budget' || (!trialRows && (batch.forecast_usd ?? 0) > budget.usd));
+  const isUnbounded = trialRows ? wantsBudget(batch, trialRows) : !budget;
+  const budgetFlag = isShort || isUnbounded ? budgetFlagFor(batch) : [];
+
+  const verb = reason === 'fault' ? 'Once that is mended, run' : 'Run';
+  const object = trialRows ? `the ${plural(rows, 'row')} left of the trial` : `the other ${plural(rows, 'row')}`;
   const terms = budgetFlag.length > 0 ? `, under a ${budget ? 'higher ' : ''}budget` : '';
-  const rows = plural(batch.total - endedRows(batch), 'row');
-  return [[`Run the other ${rows}${terms}`, 'continue', id, ...budgetFlag, ...outFlag]];
+  return [`${verb} ${object}${terms}`, 'continue', id, ...budgetFlag];
 }
 
 function repairs(batch: Batch, examples: Examples): Step[] {

@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import type { Batch, DryRun } from '../../shared/domain/batch.js';
 import type { Job } from '../../shared/domain/job.js';
 import type { PeriodSpend, Pool } from '../../shared/domain/pool.js';
@@ -7,6 +8,7 @@ import type { Flags } from './flags.js';
 import { budgetText, count, dollars, excerpt, field, limitsText, plural, spendText, tally } from './format.js';
 import { type Examples, nextSteps } from './next-steps.js';
 import { endedRows } from './progress.js';
+import { inputOf } from './results-file.js';
 
 export function planReport(file: string, plan: DryRun, { budget, first }: Flags): string[] {
   const { model, limits, job_budget } = plan.first_row;
@@ -74,9 +76,10 @@ export function poolReport(api: Api, pool: Pool): string[] {
 export function batchList(batches: Batch[]): string[] {
   const lines = batches.map((batch) => {
     const ended = `${count(endedRows(batch))}/${count(batch.total)}`;
-    return `  ${batch.id}  ${batch.status.padEnd(9)} ${ended.padStart(15)}  ${spendText(batch)}`;
+    const origin = [basename(inputOf(batch)), batch.key && `by ${batch.key}`].filter(Boolean).join(' ');
+    return `  ${batch.id}  ${batch.status.padEnd(9)} ${ended.padStart(15)}  ${spendText(batch).padEnd(18)}  ${origin}`.trimEnd();
   });
-  return lines.length > 0 ? ['Latest batches:', ...lines] : ['There are no batches.'];
+  return lines.length > 0 ? ['Latest and running batches:', ...lines] : ['There are no batches.'];
 }
 
 function periodText(spend: PeriodSpend): string {

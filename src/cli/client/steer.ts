@@ -10,6 +10,7 @@ import { type Flags, overridesOf } from './flags.js';
 import { followBatch, followJob } from './follow.js';
 import { plural } from './format.js';
 import { isBatchId, pathOf, show } from './inspect.js';
+import { trialRowsLeft } from './progress.js';
 import { checkOut, inputOf } from './results-file.js';
 import { printJson, say } from './terminal.js';
 
@@ -55,7 +56,7 @@ async function continueBatch(api: Api, id: string, flags: Flags): Promise<number
   const batch = await batchToFollow(api, id, flags);
   const reasons = flags.stopReason ?? impliedReasons(flags);
   const reopened = rowsEndedBy(batch, reasons);
-  requireBudget(batch, batch.counts.paused + batch.counts.queued + reopened, flags);
+  requireBudget(batch, (trialRowsLeft(batch) || batch.counts.paused + batch.counts.queued) + reopened, flags);
   const request: ContinueBatch = {
     budget: newBudget(batch, flags.budget),
     stop_reasons: reasons,
