@@ -149,6 +149,14 @@ describe('pausing and continuing', () => {
     expect(await steer(batch.id, 'continue')).toMatchObject({ status: 'finished', spent: { usd: 0.02 } });
   });
 
+  test('a trial that a pause cut short is still a trial when the batch goes on', async () => {
+    const batch = await run({ jobs: rows(4), first: 2, budget: { usd: 0.000001 } });
+    expect(batch).toMatchObject({ pause_reason: 'budget', first: 2 });
+    const tried = await steer(batch.id, 'continue', { budget: { usd: 1 } });
+    expect(tried).toMatchObject({ pause_reason: 'trial', counts: { completed: 2, paused: 2 } });
+    expect(await steer(batch.id, 'continue')).toMatchObject({ status: 'finished', pause_reason: null, first: null });
+  });
+
   test('a trial whose rows failed at no cost gives no forecast', async () => {
     pool.standIn.reset(() => ({ status: 400 }));
     expect(await run({ jobs: rows(3), first: 1 })).toMatchObject({ counts: { failed: 1 }, forecast_usd: null });

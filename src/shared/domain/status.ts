@@ -8,7 +8,7 @@ export type JobStatus = (typeof JOB_STATUSES)[number];
 export const BATCH_STATUSES = ['running', 'paused', 'finished', 'cancelled'] as const;
 export type BatchStatus = (typeof BATCH_STATUSES)[number];
 
-export const PAUSE_REASONS = ['trial', 'budget', 'fault', 'request', 'pool'] as const;
+export const PAUSE_REASONS = ['trial', 'budget', 'period_budget', 'fault', 'request', 'pool'] as const;
 export type PauseReason = (typeof PAUSE_REASONS)[number];
 
 export const STOP_REASONS = [

@@ -1,5 +1,6 @@
-import { Queue } from 'bullmq';
+import type { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
+import { bullmq } from '../bullmq.js';
 import { keys, QUEUE_PREFIX } from '../store/keys.js';
 import type { Store } from '../store/store.js';
 
@@ -26,7 +27,7 @@ export class Dispatcher {
     private readonly store: Store,
     connection: Redis,
   ) {
-    this.queue = new Queue(JOB_QUEUE, {
+    this.queue = new bullmq.Queue(JOB_QUEUE, {
       connection,
       prefix: QUEUE_PREFIX,
       streams: { events: { maxLen: 100 } },
