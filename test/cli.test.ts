@@ -85,14 +85,14 @@ describe('a batch', () => {
   test('whose trial meets a wrong provider key goes on as a trial', async () => {
     pool.standIn.reply = () => ({ status: 401, error: { message: 'Wrong key.' } });
     const { run, paste } = desk(130);
-    const halted = await run('--first', '2');
+    const halted = await run('--first', '1');
     expect(halted.stderr).toMatch(
-      /Wrong key.*Once that is mended, run the 2 rows left of the trial:.* continue \w+\n$/s,
+      /Wrong key.*Once that is mended, run the 1 row left of the trial:.* continue \w+\n$/s,
     );
 
     pool.standIn.reply = takesTurns(1);
     const trial = await paste(halted.stderr);
-    expect(trial.stderr).toMatch(/Ended +2 of 130 rows.*Forecast +\$0\.26 .*Run the other 128 rows, under a budget/s);
+    expect(trial.stderr).toMatch(/Ended +1 of 130 rows.*Forecast +\$0\.26 .*Run the other 129 rows, under a budget/s);
   });
 
   test('that runs out of turns or money is given more', async () => {
