@@ -1,4 +1,4 @@
-import { Counter, Gauge, type LabelValues, Registry } from 'prom-client';
+import type { LabelValues, Registry } from 'prom-client';
 import type { Config } from '../../shared/config/config.js';
 import { toUsd } from '../../shared/domain/money.js';
 import type { Pool } from '../../shared/domain/pool.js';
@@ -30,10 +30,7 @@ export const metricsRoute = route({
       readPool(store, config),
       store.record<TallyRecord>('tally'),
     ]);
-    // A registry for each scrape: the totals live in Redis, and this process counts nothing.
-    const histograms = workerRegistry();
-    const registry = histograms ? Registry.merge([histograms]) : new Registry();
-    for (const series of [...modelCounters(models), ...poolGauges(pool, tally)]) register(series, registry);
+    const registry = await registryOf([...modelCounters(models), ...poolGauges(pool, tally)], workerRegistry());
     response.type(registry.contentType).send(await registry.metrics());
   },
 });
@@ -116,9 +113,16 @@ function poolGauges(pool: Pool, tally: TallyRecord): Series[] {
   ];
 }
 
-function register({ name, help, samples }: Series, registry: Registry): void {
-  if (!samples[0]) return;
-  const options = { name: `stipend_${name}`, help, labelNames: Object.keys(samples[0][0]), registers: [registry] };
-  const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
-  for (const [labels, value] of samples) metric.inc(labels, value);
+/** A registry for each scrape: the totals live in Redis, and this process counts nothing. */
+async function registryOf(series: Series[], histograms: Registry | undefined): Promise<Registry> {
+  // Loaded on first use, which keeps the API's start quick.
+  const { Counter, Gauge, Registry } = await import('prom-client');
+  const registry = histograms ? Registry.merge([histograms]) : new Registry();
+  for (const { name, help, samples } of series) {
+    if (!samples[0]) continue;
+    const options = { name: `stipend_${name}`, help, labelNames: Object.keys(samples[0][0]), registers: [registry] };
+    const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);
+    for (const [labels, value] of samples) metric.inc(labels, value);
+  }
+  return registry;
 }
