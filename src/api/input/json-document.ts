@@ -19,13 +19,13 @@ interface OpenValue {
 }
 
 const { LEFT_BRACE, LEFT_BRACKET, RIGHT_BRACE, RIGHT_BRACKET, COLON, COMMA, STRING, NUMBER, NULL } = TokenType;
-const AFTER_LINE_BREAK = /(?<=\n|\r(?!\n))/;
+const LINE_WITH_BREAK = /[^\r\n]*(?:\r\n|\r|\n|$)/g;
 
 /** Streams JSON that may spread over any number of lines, holding few rows at a time. */
 export async function* readJsonDocument(text: AsyncIterable<string>, layout: Layout): AsyncGenerator<Found> {
   const reader = new DocumentReader(layout);
   for await (const piece of text) {
-    for (const part of piece.split(AFTER_LINE_BREAK)) reader.write(part);
+    for (const part of piece.match(LINE_WITH_BREAK) ?? []) reader.write(part);
     yield* reader.found.splice(0);
     if (reader.failed) return;
   }

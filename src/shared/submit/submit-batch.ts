@@ -30,6 +30,11 @@ export interface BatchRequest {
   origin?: JsonObject;
 }
 
+interface PackedRow {
+  record: object;
+  spec: string;
+}
+
 /** Stores a batch whole or not at all: its rows are staged unseen, and one write makes them exist. Returns its id. */
 export async function submitBatch(intake: Intake, request: BatchRequest, submitter: Submitter): Promise<string> {
   const earlier = await acceptedEarlier(intake.store, submitter);
@@ -57,24 +62,31 @@ async function stageRows(
   shared: Partial<JobSpec>,
   owner: string | undefined,
 ): Promise<void> {
-  async function* packedRows(): AsyncGenerator<{ record: object; spec: string }> {
+  async function* packedRows(): AsyncGenerator<PackedRow> {
     for await (const row of politely(request.rows())) {
       const job = resolveRow(resolver, row, request.options);
       yield { record: resolver.recordOf(job), spec: packSpec(job.spec, shared) };
     }
   }
-  let after = 0;
-  for await (const chunk of chunks(packedRows())) {
+  async function stage(chunk: PackedRow[], after: number): Promise<void> {
     const args = { batch, owner, after, rows: chunk.map((row) => row.record) };
-    refuseIfLate(
-      await store.run(
-        'stage-rows',
-        args,
-        chunk.map((row) => row.spec),
-      ),
-    );
+    const specs = chunk.map((row) => row.spec);
+    refuseIfLate(await store.run('stage-rows', args, specs));
     await deadlineForNewWork(store);
-    after += chunk.length;
+  }
+  // Redis stores one chunk while the next is made.
+  let staging = Promise.resolve();
+  let after = 0;
+  try {
+    for await (const chunk of chunks(packedRows())) {
+      await staging;
+      staging = stage(chunk, after);
+      // A failure is met at the next await, and must not count as unhandled until then.
+      staging.catch(() => {});
+      after += chunk.length;
+    }
+  } finally {
+    await staging;
   }
 }
 
