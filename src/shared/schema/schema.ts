@@ -9,7 +9,7 @@ import { buildValidator, describeProblems } from './validator.js';
 /** What is wrong with a value, in words that a model can act on, or null. Never throws. */
 export type SchemaCheck = (value: unknown) => string | null;
 
-export const MAX_SCHEMA_BYTES = 100_000;
+const MAX_SCHEMA_BYTES = 100_000;
 const MAX_CACHED_SCHEMAS = 256;
 
 // A worker allows more than the door does, so that a schema accepted by a hair does not fail later.
