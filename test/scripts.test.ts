@@ -25,17 +25,17 @@ async function step(job, script, args) {
   return store.run(script, { job, token, seq: 1, entries: 0, ...args });
 }
 
-describe('calls that travel as one command', () => {
-  const call = {
-    input_usd: 30,
-    input_tokens: 0,
-    likely_tokens: 0,
-    usd_per_output_token: 0,
-    cap: 0,
-    least_cap: 0,
-    throttle: 'tool:fee',
-  };
+const call = {
+  input_usd: 30,
+  input_tokens: 0,
+  likely_tokens: 0,
+  usd_per_output_token: 0,
+  cap: 0,
+  least_cap: 0,
+  throttle: 'tool:fee',
+};
 
+describe('calls that travel as one command', () => {
   test("see each other's holds", async () => {
     const { batch, ids } = await stageBatch(10, { budget_usd: 100 });
     await redis.client.config('RESETSTAT');
@@ -71,4 +71,28 @@ describe('when every call gets a 503', () => {
   test('a lone row is given up after eight tries', async () => {
     expect(await failUntilGivenUp((await stageBatch(1)).ids)).toEqual({ tries: 8, words: ['exhausted'] });
   });
+});
+
+test('waits for a tool do not use up the tries of the model', async () => {
+  const [id] = (await stageBatch(1)).ids;
+  for (let i = 0; i < 10; i++) await step(id, 'park', { awaits: 'tool_retry' });
+  const failure = { provider: 'provider:flaky', fault: 'transient', jitter: 1, outage_ms: 600_000, cause: '500' };
+  expect(await step(id, 'back-off', failure)).toEqual(['parked']);
+});
+
+test('no run starts under a pause, so no tool does either', async () => {
+  const [job] = (await stageBatch(1)).ids;
+  await store.run('halt', { id: 'pool', detail: 'Paused.' });
+  expect(await store.run('claim', { job, wake: 1, attempt: 1, token: 'run' })).toEqual(['stale']);
+  expect(await store.record(job)).toMatchObject({ status: 'paused', detail: 'Paused.' });
+});
+
+test.each([
+  ['budget', { budget_usd: 10 }, 1000],
+  ['period_budget', {}, 10],
+])('a batch that is short of money says which: %s', async (cause, settings, poolBudget) => {
+  await store.run('set-period-budgets', { budgets: [{ id: 'pool', usd: poolBudget, per: 'day' }] });
+  const { batch, ids } = await stageBatch(1, settings);
+  await step(ids[0], 'hold', { call, may_park: true });
+  expect(await store.record(batch)).toMatchObject({ status: 'paused', cause });
 });

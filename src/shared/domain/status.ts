@@ -24,7 +24,7 @@ export type StopReason = (typeof STOP_REASONS)[number];
 
 /** Every change of status that a job can make. A parent follows its sub-agents between running, waiting and paused. */
 export const TRANSITIONS: Record<JobStatus, readonly JobStatus[]> = {
-  queued: ['running', 'cancelled'],
+  queued: ['running', 'paused', 'cancelled'],
   running: ['queued', 'waiting', 'paused', 'completed', 'stopped', 'failed', 'cancelled'],
   waiting: ['queued', 'running', 'paused', 'cancelled'],
   paused: ['queued', 'running', 'waiting', 'cancelled'],

@@ -28,6 +28,12 @@ if job.token ~= args.token then
     job.begun = true
     append_event(job, 'job.started')
   end
+  -- A run may go straight to its tools, which need no hold and so would not meet the pause.
+  local halted = halted_scope(batch)
+  if halted then
+    pause_at_gate(job, halted, halted.halt)
+    return { 'stale' }
+  end
 end
 
 local facts = cjson.encode({
@@ -35,7 +41,7 @@ local facts = cjson.encode({
   depth = job.depth or 0,
   ranMs = job.ran_ms or 0,
   takeovers = job.takeovers or 0,
-  failures = job.failures or 0,
+  failures = job.tool_tries or 0,
   logLength = redis.call('LLEN', prefix .. job.id .. ':log'),
 })
 local spec = redis.call('GET', prefix .. job.id .. ':spec')

@@ -15,7 +15,7 @@ return step(function(job, batch, pending)
     halt_for_fault(job, batch, args.detail)
   elseif args.awaits == 'tool_retry' then
     detach(job)
-    add(job, 'failures', 1)
+    add(job, 'tool_tries', 1)
     wake(job, now + 1000, args.detail)
   elseif args.awaits == 'answered' and not job.delivered then
     detach(job)

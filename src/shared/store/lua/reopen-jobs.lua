@@ -18,7 +18,8 @@ local function reopen(job, change, spec)
   end
   job.reopened_by, job.label, job.hooked, job.unpriced = args.request, change.label, change.hooked, job.unpriced or change.unpriced
   job.stop_reason, job.error_code, job.finished_at, job.begun, job.ran_ms = nil, nil, nil, nil, nil
-  job.takeovers, job.failures, job.timeouts, job.rank, job.ended_usd = nil, nil, nil, nil, nil
+  job.rank, job.ended_usd = nil, nil
+  forget_tries(job)
   redis.call('SET', prefix .. job.id .. ':spec', spec)
   append(job, payloads[1])
   if batch then

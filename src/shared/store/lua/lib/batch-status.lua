@@ -53,7 +53,7 @@ local function update_batch_status(batch)
     if batch.never_pause and (cause == 'budget' or cause == 'fault') then flag_cancelled(batch, detail, cause) end
   end
   if batch.cancel_detail then status, detail = 'cancelled', batch.cancel_detail end
-  batch.detail, batch.cause = detail, cause
+  batch.detail, batch.cause = detail, cause == 'budget' and not batch.short_of_own and 'period_budget' or cause
   if status == batch.status and open == not batch.finished_at then return end
 
   if batch.status then add(load_or_create('tally'), 'batches_' .. batch.status, -1) end

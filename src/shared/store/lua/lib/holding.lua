@@ -8,10 +8,8 @@ local function park(place, ...)
 end
 
 local function held_back(job, batch, call)
-  local pool = periodic('pool')
-  if pool.halt then return park(pause_at_gate, job, pool, pool.halt) end
-  if not batch then return end
-  if batch.halt then return park(pause_at_gate, job, batch, batch.halt) end
+  local halted = halted_scope(batch)
+  if halted then return park(pause_at_gate, job, halted, halted.halt) end
   if not (job.row and call.is_model) then return end
   local tool_is_down = batch.streaks and tripped_streak(batch, '^tool:')
   if tool_is_down then return park(join_backlog, job, tool_is_down.detail) end
@@ -24,7 +22,7 @@ local function pause_for_budget(job, batch, scope, detail)
   if batch then
     -- Rows that are too large cost nothing to pass over. Three that ran dry halfway mean that the money is gone.
     extend_streak(batch, 'budget', scope.id, job.spent_tokens and 7 or 1, detail)
-    batch.shortfall = detail
+    batch.shortfall, batch.short_of_own = detail, scope == batch
   end
   pause_at_gate(job, scope, detail)
 end

@@ -21,6 +21,16 @@ local function detach(job)
   add(job, 'wake', 1)
 end
 
+local function forget_tries(job)
+  job.takeovers, job.failures, job.timeouts, job.tool_tries = nil, nil, nil, nil
+end
+
+-- The pool or the batch whose pause keeps this job from going on.
+local function halted_scope(batch)
+  local pool = load('pool')
+  return pool and pool.halt and pool or batch and batch.halt and batch
+end
+
 local function join_line(job, scope, need, detail)
   detach(job)
   job.line, job.need = scope.id, need

@@ -43,9 +43,7 @@ local function step(act)
   end
   -- `unpack` has a limit, and a reply may ask for any number of tools.
   for from = 1, args.entries, 1000 do append(job, unpack(payloads, from, math.min(from + 999, args.entries))) end
-  if args.progressed and (job.takeovers or job.failures or job.timeouts) then
-    job.takeovers, job.failures, job.timeouts = nil, nil, nil
-  end
+  if args.progressed and (job.takeovers or job.failures or job.timeouts or job.tool_tries) then forget_tries(job) end
   if args.counts then count_work(job, args.counts) end
   if batch and args.tool_outcomes then watch_tools(job, batch, args.tool_outcomes) end
 
