@@ -7,7 +7,7 @@ import { Readable } from 'node:stream';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { MAX_BATCH_BYTES } from '../../shared/domain/sizes.js';
 
-const READ_BYTES = 128 * 1024;
+const READ_BYTES = 64 * 1024;
 
 /** Bytes on disk that can be read any number of times, until they are closed. */
 export interface Spool {
