@@ -11,11 +11,13 @@ import { cleanEnv, STIPEND_COMMAND, spawnStipend } from './support/stipend.js';
 import { until } from './support/until.js';
 
 const KEY = 'a-key-for-the-cli-tests';
+const POOR_KEY = 'a-key-that-can-pay-for-nothing';
 const TEMPLATE = ['--template', 'Look up {{name}}.'];
 
 let pool: Pool;
 beforeAll(async () => {
-  pool = await startPool({ env: { STIPEND_API_KEY: KEY }, standIn: { reply: takesTurns(1) } });
+  const keys = [{ name: 'poor', key: POOR_KEY, budget: { usd: 0.0001, per: 'month' } }];
+  pool = await startPool({ config: { keys }, env: { STIPEND_API_KEY: KEY }, standIn: { reply: takesTurns(1) } });
 });
 afterAll(() => pool.stop());
 
@@ -106,6 +108,12 @@ describe('a batch', () => {
     const paused = await run('--budget', '0.018');
     expect(paused).toMatchObject({ code: 3, stderr: expect.stringContaining("The batch's budget") });
     expect((await paste(paused.stderr)).code).toBe(0);
+  });
+
+  test("is not told to raise its own budget when its key's has run out", async () => {
+    const { code, stderr } = await desk(1, { STIPEND_API_KEY: POOR_KEY }).run('--budget', '5');
+    expect(code).toBe(3);
+    expect(stderr).toMatch(/goes on by itself.*\n.* status \w+ --watch\n$/);
   });
 
   test('of over 100 priced rows needs a budget, or the word that there is none', async () => {
