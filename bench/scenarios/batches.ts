@@ -26,6 +26,10 @@ export async function upload(): Promise<void> {
     assert.equal(results.trim().split('\n').length, 100_000);
     await timed('Deleting', 200, () => rig.delete(`/v1/batches/${id}`));
     await timed('Refusing 100,001 rows', 413, () => rig.post('/v1/batches', tooMany));
+    const sheet = new FormData();
+    sheet.set('options', JSON.stringify({ template: '{{text}}', first: 1 }));
+    sheet.set('file', new Blob(['name,text\n', `Acme,${promptFor(shape)}\n`.repeat(100_000)]), 'rows.csv');
+    await timed('Accepting the same as CSV, through a template', 202, () => rig.post('/v1/batches', sheet));
     report("The API's peak memory", memoryMb(rig.api.pid, 'VmHWM'), 'MB');
   });
 }

@@ -9,6 +9,9 @@ export async function inFlight(): Promise<void> {
   await withRig({ slots }, async (rig) => {
     const { seconds, tally } = await rig.run(jobs, { turns, delayMs }, BUDGETS);
     report('Calls in flight at the peak', tally.peakInFlight);
+    const [first = 0, ...later] = tally.arrivals.job ?? [];
+    const steady = later.filter((at) => at - first >= 4000 && at - first < 28_000).length;
+    report('Share of the ideal rate, from second 4 to second 28', (100 * steady) / ((slots * 24_000) / delayMs), '%');
     report('Share of the ideal rate, ramp included', (100 * (jobs / slots) * turns * delayMs) / 1000 / seconds, '%');
     report("The worker's peak memory", memoryMb(rig.workers[0]?.pid as number, 'VmHWM'), 'MB');
   });
