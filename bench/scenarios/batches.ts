@@ -20,17 +20,21 @@ export async function upload(): Promise<void> {
     const shape = { delayMs: 1000 };
     const [fitting, tooMany] = [rowsForm(100_000, shape), rowsForm(100_001, shape)];
     const { id } = await timed('Accepting 100,000 rows of 1 KB', 202, () => rig.post('/v1/batches', fitting));
+    report("  the API's peak memory", memoryMb(rig.api.pid, 'VmHWM'), 'MB');
     await timed('Pausing', 200, () => rig.post(`/v1/batches/${id}/pause`));
     await timed('Cancelling', 200, () => rig.post(`/v1/batches/${id}/cancel`));
     const results = await timed('Exporting', 200, () => rig.get(`/v1/batches/${id}/results`));
     assert.equal(results.trim().split('\n').length, 100_000);
     await timed('Deleting', 200, () => rig.delete(`/v1/batches/${id}`));
     await timed('Refusing 100,001 rows', 413, () => rig.post('/v1/batches', tooMany));
+    report("The API's peak memory through all that", memoryMb(rig.api.pid, 'VmHWM'), 'MB');
+
+    const api = await rig.add('api');
     const sheet = new FormData();
     sheet.set('options', JSON.stringify({ template: '{{text}}', first: 1 }));
     sheet.set('file', new Blob(['name,text\n', `Acme,${promptFor(shape)}\n`.repeat(100_000)]), 'rows.csv');
-    await timed('Accepting the same as CSV, through a template', 202, () => rig.post('/v1/batches', sheet));
-    report("The API's peak memory", memoryMb(rig.api.pid, 'VmHWM'), 'MB');
+    await timed('Accepting the same as CSV, through a template', 202, () => api.post('/v1/batches', sheet));
+    report("  the API's peak memory", memoryMb(api.pid, 'VmHWM'), 'MB');
   });
 }
 
