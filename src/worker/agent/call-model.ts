@@ -26,7 +26,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   const cost = settle(run, hold, result);
   if (result.kind === 'failure') return afterFailure(run, result, cap);
 
-  run.failures = 0;
+  run.toolTries = 0;
   const paid = {
     usage: result.usage,
     counted: result.usage ?? { input: input.likelyTokens, output: Math.ceil(jsonBytes(result.message) / 4) },

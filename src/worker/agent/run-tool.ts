@@ -44,12 +44,12 @@ function reportFailure(run: Run, tool: RunnableTool, { content, failure }: ToolO
   const mayRepeat = failure !== 'error' && (tool.idempotent || DID_NOT_ACT.includes(failure));
   // Tries are a second apart. A tool gets as long to come back as to answer, before it counts towards a pause.
   const quietTries = OFTEN_BRIEF.includes(failure) ? tool.config.timeout_seconds : 0;
-  if (mayRepeat && run.failures < quietTries) return retry;
+  if (mayRepeat && run.toolTries < quietTries) return retry;
 
   const cause = failure === 'error' ? causeOf(content) : 'down';
   const will_retry = failure === 'unreachable' || undefined;
   run.journal.report({ tool: tool.source, cause, detail, will_retry });
-  return will_retry || (mayRepeat && run.failures < quietTries + RETRIES_IN_A_BATCH) ? retry : undefined;
+  return will_retry || (mayRepeat && run.toolTries < quietTries + RETRIES_IN_A_BATCH) ? retry : undefined;
 }
 
 /** Request ids, times and ports differ from one failure to the next, and would hide that the cause is the same. */

@@ -18,7 +18,7 @@ export interface Run {
   inBatch: boolean;
   isSubAgent: boolean;
   /** Failed tries since the last stored step. */
-  failures: number;
+  toolTries: number;
 
   journal: Journal;
   subAgents: SubAgents;

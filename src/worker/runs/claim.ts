@@ -12,7 +12,7 @@ interface Facts {
   depth: number;
   ranMs: number;
   takeovers: number;
-  failures: number;
+  toolTries: number;
   logLength: number;
 }
 

@@ -54,7 +54,7 @@ export async function prepareRun(
   const toolset = await services.toolbox.toolsFor(spec.tools);
   if (toolset.kind !== 'tools') {
     if (toolset.kind === 'invalid') return failure({ code: 'invalid_tools', message: toolset.message });
-    if (claim.failures < MAX_WAITS_FOR_TOOLS[claim.batch ? 'batch' : 'single'])
+    if (claim.toolTries < MAX_WAITS_FOR_TOOLS[claim.batch ? 'batch' : 'single'])
       return { kind: 'park', awaits: 'tool_retry', detail: toolset.message };
     return { kind: 'fault', error: { code: 'tool_unavailable', message: toolset.message } };
   }
@@ -71,7 +71,7 @@ export async function prepareRun(
     journal,
     inBatch: claim.batch !== undefined,
     isSubAgent: claim.depth > 0,
-    failures: claim.failures,
+    toolTries: claim.toolTries,
     subAgents: new StoredSubAgents(store, resolver, claim),
     tools: histograms.timeTools(toolset.tools),
     model: histograms.timeModel(model, modelInfo.label),

@@ -1,6 +1,6 @@
 -- Starts a run of a job, taking it over if the last run did not end.
 -- args: job, wake (the queue entry's number), attempt (rises with each delivery of that entry), token
--- Replies 'stale', or 'claimed' with facts about the job as JSON, its spec, and its batch's shared spec.
+-- Replies 'stale' (also when it pauses the job), or 'claimed' with facts about the job as JSON, its spec, and its batch's shared spec.
 --@include ending
 
 local job = load(args.job)
@@ -41,7 +41,7 @@ local facts = cjson.encode({
   depth = job.depth or 0,
   ranMs = job.ran_ms or 0,
   takeovers = job.takeovers or 0,
-  failures = job.tool_tries or 0,
+  toolTries = job.tool_tries or 0,
   logLength = redis.call('LLEN', prefix .. job.id .. ':log'),
 })
 local spec = redis.call('GET', prefix .. job.id .. ':spec')
