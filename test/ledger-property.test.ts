@@ -139,7 +139,8 @@ function checkBills() {
   for (const work of [...seen.jobs, ...seen.batches]) {
     const bills = world.bills.filter((bill) => payersOf(seen, bill.job).includes(work.id));
     const usd = sum(bills, (bill) => bill.usd);
-    assert.ok((work.cost ?? 0) <= usd && usd <= (work.spent_usd ?? 0), `${work.id} was billed ${usd}.`);
+    const { spent_usd = 0, unconfirmed_usd = 0 } = work;
+    assert.ok(spent_usd - unconfirmed_usd <= usd && usd <= spent_usd, `${work.id} was billed ${usd}.`);
     assert.ok(sum(bills, (bill) => bill.tokens) <= (work.spent_tokens ?? 0));
   }
 }

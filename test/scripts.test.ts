@@ -22,7 +22,7 @@ async function step(job, script, args) {
   const { wake } = await store.record(job);
   const token = `run${wake}`;
   await store.run('claim', { job, wake, attempt: 1, token });
-  return store.run(script, { job, token, seq: 1, entries: 0, ...args });
+  return store.run(script, { job, token, seq: 1, hold: token, ...args });
 }
 
 const call = {

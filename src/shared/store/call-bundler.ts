@@ -4,41 +4,60 @@ import { Packr } from 'msgpackr';
 export type Reply = [word: string, ...values: (string | number)[]];
 
 /** Keeps one command to a few milliseconds. */
-const MAX_CALLS = 50;
+const MAX_CALLS = 64;
 const MAX_CHARACTERS = 250_000;
+
+/** A command costs both ends as much as several calls in it do. So after one with a crowd, the next waits for its own. */
+const CROWD = 3;
+const GATHER_MS = 4;
 
 /** Plain MessagePack, as Lua reads it. Lua takes a missing field for false, and pays for each one that is there. */
 const PLAIN = { useRecords: false, skipValues: [undefined, null, false] };
 const packr = new Packr(PLAIN);
 
 interface Call {
+  script: string;
   args: object;
   payloads: readonly string[];
   resolve(reply: Reply): void;
   reject(error: unknown): void;
 }
 
-/** Sends the calls to one script that are made in the same turn of the event loop as one command. */
+/** Sends calls that are made at about the same time as one command. A lone call goes at once. */
 export class CallBundler {
   private waiting: Call[] = [];
   private characters = 0;
+  private gatherUntil = 0;
+  private timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly command: (calls: Buffer) => Promise<Reply[]>) {}
+  constructor(private readonly command: (calls: Buffer, payloads: string[]) => Promise<Reply[]>) {}
 
-  send(args: object, payloads: readonly string[]): Promise<Reply> {
+  send(script: string, args: object, payloads: readonly string[]): Promise<Reply> {
     return new Promise((resolve, reject) => {
-      if (this.waiting.push({ args, payloads, resolve, reject }) === 1) setImmediate(() => this.flush());
+      if (this.waiting.push({ script, args, payloads, resolve, reject }) === 1) this.flushSoon();
       for (const payload of payloads) this.characters += payload.length;
       if (this.waiting.length >= MAX_CALLS || this.characters >= MAX_CHARACTERS) void this.flush();
     });
   }
 
+  private flushSoon(): void {
+    const waitMs = this.gatherUntil - performance.now();
+    if (waitMs > 0) this.timer = setTimeout(() => this.flush(), waitMs);
+    else setImmediate(() => this.flush());
+  }
+
   private async flush(): Promise<void> {
     const bundle = this.waiting;
     if (bundle.length === 0) return;
-    [this.waiting, this.characters] = [[], 0];
+    clearTimeout(this.timer);
+    this.waiting = [];
+    this.characters = 0;
+    this.gatherUntil = bundle.length >= CROWD ? performance.now() + GATHER_MS : 0;
     try {
-      const replies = await this.command(packr.pack(bundle.flatMap(({ args, payloads }) => [args, payloads])));
+      const replies = await this.command(
+        packr.pack(bundle.flatMap(({ script, args, payloads }) => [script, args, payloads.length])),
+        bundle.flatMap(({ payloads }) => payloads),
+      );
       for (const [i, call] of bundle.entries()) {
         const reply = replies[i] as Reply;
         if (reply[0] === 'broke') call.reject(new Error(String(reply[1])));

@@ -7,11 +7,12 @@ import type { BatchStatus, JobStatus, PauseReason, StopReason } from '../domain/
 
 type Counters<Name extends string> = Partial<Record<Name, number>>;
 
+/** What is spent and not unconfirmed is what providers reported. */
 export type Account = Counters<`${'budget' | 'spent' | 'held' | 'unconfirmed'}_${'usd' | 'tokens'}`> & { id: string };
 
 interface Work
   extends Account,
-    Counters<'turns' | 'tool_calls' | 'tool_errors' | 'input' | 'cached' | 'output' | 'cost' | 'unconfirmed_calls'> {
+    Counters<'turns' | 'tool_calls' | 'tool_errors' | 'cached' | 'output' | 'unconfirmed_calls'> {
   owner?: string;
   unpriced?: true;
   detail?: string;
@@ -85,7 +86,8 @@ export function amountOf(
 }
 
 export function usageOf(work: Work): Usage {
-  const { input = 0, output = 0 } = work;
+  const { output = 0, spent_tokens = 0, unconfirmed_tokens = 0, spent_usd = 0, unconfirmed_usd = 0 } = work;
+  const input = spent_tokens - unconfirmed_tokens - output;
   return {
     turns: work.turns ?? 0,
     tool_calls: work.tool_calls ?? 0,
@@ -94,7 +96,7 @@ export function usageOf(work: Work): Usage {
     cached_input_tokens: work.cached ?? 0,
     output_tokens: output,
     total_tokens: input + output,
-    cost_usd: work.unpriced ? null : toUsd(work.cost ?? 0),
+    cost_usd: work.unpriced ? null : toUsd(spent_usd - unconfirmed_usd),
     unconfirmed_calls: work.unconfirmed_calls ?? 0,
   };
 }

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 
 const LUA_FOLDER = new URL('../../../src/shared/store/lua/', import.meta.url);
 
@@ -25,13 +25,8 @@ export type ScriptName =
   | 'set-period-budgets'
   | 'stage-rows';
 
-/** Each script with the files of lib/ that its `--@include` lines name, as the body of a function that `serve` calls. */
-export function assembleScripts(): Map<ScriptName, string> {
-  const files = readdirSync(LUA_FOLDER).filter((file) => file.endsWith('.lua'));
-  return new Map(files.map((file) => [file.slice(0, -'.lua'.length) as ScriptName, assemble(read(file))]));
-}
-
-function assemble(body: string): string {
+/** One Lua program that serves calls to any of these scripts, with the files of lib/ that their `--@include` lines name. */
+export function assembleProgram(scripts: readonly ScriptName[]): string {
   const libraries = new Map([['records', read('lib/records.lua')]]);
   const include = (source: string): void => {
     for (const name of /^--@include (.+)$/m.exec(source)?.[1]?.split(' ') ?? []) {
@@ -41,9 +36,11 @@ function assemble(body: string): string {
       libraries.set(name, library);
     }
   };
-  include(body);
-  const shebang = body.startsWith('--@allow-oom') ? '#!lua flags=allow-oom' : '#!lua';
-  return [shebang, ...libraries.values(), `return serve(function()\n${body}\nend)`].join('\n');
+  const bodies = scripts.map((script) => read(`${script}.lua`));
+  bodies.forEach(include);
+  const shebang = bodies.every((body) => body.startsWith('--@allow-oom')) ? '#!lua flags=allow-oom' : '#!lua';
+  const functions = bodies.map((body, i) => `['${scripts[i]}'] = function()\n${body}\nend,`);
+  return [shebang, ...libraries.values(), 'return serve({', ...functions, '})'].join('\n');
 }
 
 function read(path: string): string {

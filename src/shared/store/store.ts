@@ -3,33 +3,46 @@ import { Unpackr } from 'msgpackr';
 import { StartupError } from '../config/startup-error.js';
 import { CallBundler, type Reply } from './call-bundler.js';
 import { keys, PREFIX } from './keys.js';
-import { assembleScripts, type ScriptName } from './scripts.js';
+import { assembleProgram, type ScriptName } from './scripts.js';
 
 /** Rises whenever what is stored changes in a way that older code would misread. */
 export const FORMAT_VERSION = 1;
+
+/** What every job calls. They travel together, because a command costs Redis as much as several calls in it do. */
+const TURN_SCRIPTS: readonly ScriptName[] = ['claim', 'hold', 'save', 'finish'];
 
 const unpackr = new Unpackr({ int64AsType: 'number', useRecords: false });
 
 /** Our data in Redis. Every change goes through a script. */
 export class Store {
-  private readonly calls = {} as Record<ScriptName, CallBundler>;
+  private readonly alone: Partial<Record<ScriptName, CallBundler>> = {};
+  private turns: CallBundler | undefined;
 
   constructor(
     readonly redis: Redis,
-    now: () => number = Date.now,
-  ) {
-    const commands = redis as unknown as Record<string, (...args: unknown[]) => Promise<Reply[]>>;
-    for (const [name, lua] of assembleScripts()) {
-      const command = `stipend-${name}`;
-      redis.defineCommand(command, { lua, numberOfKeys: 1 });
-      this.calls[name] = new CallBundler((calls) =>
-        (commands[command] as (typeof commands)[string]).call(redis, PREFIX, now(), calls),
-      );
-    }
-  }
+    private readonly now: () => number = Date.now,
+  ) {}
 
   run(script: ScriptName, args: object, payloads: string[] = []): Promise<Reply> {
-    return this.calls[script].send(args, payloads);
+    if (!TURN_SCRIPTS.includes(script)) return this.runAlone(script, args, payloads);
+    this.turns ??= this.bundlerFor(TURN_SCRIPTS);
+    return this.turns.send(script, args, payloads).catch((error: Error) => {
+      // A full Redis refuses the whole command, and would take some of its calls.
+      if (error.message.startsWith('OOM')) return this.runAlone(script, args, payloads);
+      throw error;
+    });
+  }
+
+  private runAlone(script: ScriptName, args: object, payloads: string[]): Promise<Reply> {
+    this.alone[script] ??= this.bundlerFor([script]);
+    return this.alone[script].send(script, args, payloads);
+  }
+
+  private bundlerFor(scripts: readonly ScriptName[]): CallBundler {
+    const name = `stipend-${scripts.join('-')}`;
+    this.redis.defineCommand(name, { lua: assembleProgram(scripts), numberOfKeys: 1 });
+    const command = Reflect.get(this.redis, name) as (...args: unknown[]) => Promise<Reply[]>;
+    return new CallBundler((calls, payloads) => command.call(this.redis, PREFIX, this.now(), calls, payloads));
   }
 
   async record<Kind>(id: string): Promise<Kind | undefined> {
@@ -39,7 +52,7 @@ export class Store {
   async records<Kind>(ids: readonly string[]): Promise<(Kind | undefined)[]> {
     if (ids.length === 0) return [];
     const packed = await this.redis.mgetBuffer(ids.map(keys.record));
-    return packed.map((bytes) => (bytes ? (unpackr.unpack(bytes) as Kind) : undefined));
+    return packed.map((bytes, i) => (bytes ? ({ ...unpackr.unpack(bytes), id: ids[i] } as Kind) : undefined));
   }
 
   async checkFormat(): Promise<void> {

@@ -1,43 +1,75 @@
 import { Conversation } from '../../shared/domain/conversation.js';
 import type { JobSpec } from '../../shared/domain/job-request.js';
 import { readLog } from '../../shared/store/logs.js';
-import { unpackSpec } from '../../shared/store/specs.js';
+import { readSharedSpec, unpackSpec } from '../../shared/store/specs.js';
 import type { Store } from '../../shared/store/store.js';
 import type { QueueEntry } from '../../shared/submit/dispatcher.js';
 import { RedisJournal } from './journal.js';
 import { persistently } from './persistently.js';
 
-interface Facts {
-  batch?: string;
+const MAX_KEPT_SPECS = 16;
+
+type Claimed = [
+  word: 'claimed',
+  ownSpec: string,
+  logLength: number,
+  batch: string,
+  depth: number,
+  ranMs: number,
+  takeovers: number,
+  toolTries: number,
+];
+
+export interface Claim {
+  jobId: string;
+  token: string;
+  batch: string | undefined;
   depth: number;
   ranMs: number;
   takeovers: number;
   toolTries: number;
-  logLength: number;
-}
-
-export interface Claim extends Facts {
-  jobId: string;
-  token: string;
   spec: JobSpec;
   conversation: Conversation;
   journal: RedisJournal;
 }
 
-/** Undefined when the entry is stale. */
-export async function claimJob(
-  store: Store,
-  { id, wake }: QueueEntry,
-  attempt: number,
-  token: string,
-): Promise<Claim | undefined> {
-  const reply = await persistently(() => store.run('claim', { job: id, wake, attempt, token }));
-  if (reply[0] !== 'claimed') return undefined;
-  const [, factsJson, ownSpec, sharedSpec] = reply as [string, string, string, string];
-  const facts: Facts = JSON.parse(factsJson);
-  const spec = unpackSpec(ownSpec, JSON.parse(sharedSpec));
-  // A new job's log has only its `job.started`.
-  const log = facts.logLength > 1 ? await persistently(() => readLog(store, id, facts.logLength)) : [];
-  const conversation = new Conversation(spec.messages, log);
-  return { ...facts, jobId: id, token, spec, conversation, journal: new RedisJournal(store, id, token, conversation) };
+export class Claims {
+  /** What a batch's rows share never changes, and can be far larger than a row. */
+  private readonly sharedSpecs = new Map<string, Partial<JobSpec>>();
+
+  constructor(private readonly store: Store) {}
+
+  /** Undefined when the entry is stale. */
+  async claim({ id, wake }: QueueEntry, attempt: number, token: string): Promise<Claim | undefined> {
+    const { store } = this;
+    const reply = await persistently(() => store.run('claim', { job: id, wake, attempt, token }));
+    if (reply[0] !== 'claimed') return undefined;
+    const [, ownSpec, logLength, batch, depth, ranMs, takeovers, toolTries] = reply as Claimed;
+    const isRow = batch !== '' && depth === 0;
+    const spec = unpackSpec(ownSpec, isRow ? (this.sharedSpecs.get(batch) ?? (await this.readShared(batch))) : {});
+    // A new job's log has only its `job.started`.
+    const log = logLength > 1 ? await persistently(() => readLog(store, id, logLength)) : [];
+    const conversation = new Conversation(spec.messages, log);
+    const journal = new RedisJournal(store, id, token, conversation);
+    return {
+      jobId: id,
+      token,
+      batch: batch || undefined,
+      depth,
+      ranMs,
+      takeovers,
+      toolTries,
+      spec,
+      conversation,
+      journal,
+    };
+  }
+
+  private async readShared(batch: string): Promise<Partial<JobSpec>> {
+    const shared = await persistently(() => readSharedSpec(this.store, batch));
+    this.sharedSpecs.set(batch, shared);
+    const [oldest] = this.sharedSpecs.keys();
+    if (oldest && this.sharedSpecs.size > MAX_KEPT_SPECS) this.sharedSpecs.delete(oldest);
+    return shared;
+  }
 }

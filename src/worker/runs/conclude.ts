@@ -20,11 +20,11 @@ export async function concludeRun(services: Services, claim: Claim, outcome: Out
     await journal.send('park', { awaits: 'mended', detail: outcome.error.message });
   } else if (outcome.kind === 'park') {
     const pending = conversation.pending();
-    await journal.send(
-      'park',
-      { awaits: outcome.awaits, detail: outcome.detail },
-      pending.length > 0 ? JSON.stringify(pending) : undefined,
-    );
+    await journal.send('park', {
+      awaits: outcome.awaits,
+      detail: outcome.detail,
+      pending: pending.length > 0 ? JSON.stringify(pending) : undefined,
+    });
   } else {
     // A run that has lost its job may still know what its last call cost.
     await journal.save();
@@ -46,7 +46,7 @@ async function finish(
   const { lastReply, used } = claim.conversation.invocation;
   const { reason, detail, errorCode, output = lastReply ? textOf(lastReply.message) : null } = ending;
   const stored = { status: statusAfter(reason), stop_reason: reason, detail, error_code: errorCode };
-  const [word, turns, cost] = await claim.journal.send('finish', { ending: stored }, JSON.stringify(output));
+  const [word, turns, cost] = await claim.journal.send('finish', { ending: stored, output: JSON.stringify(output) });
   if (word !== 'finished') return undefined;
 
   histograms.observeJob(resolver.prices.of(claim.spec.model).label, {

@@ -14,8 +14,8 @@ const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.res
 interface Unsaved {
   settlements?: Settlement[];
   tool_outcomes?: ToolReport[];
+  /** Present, if empty, once the job has made progress. */
   counts?: Counts;
-  progressed?: true;
 }
 
 /** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
@@ -38,7 +38,6 @@ export class RedisJournal implements Journal {
     this.conversation.apply(step);
     this.unsaved ??= {};
     if (!PROGRESS.includes(step.type)) return;
-    this.unsaved.progressed = true;
     this.unsaved.counts = addCounts(this.unsaved.counts ?? {}, step);
   }
 
@@ -60,12 +59,15 @@ export class RedisJournal implements Journal {
   }
 
   async hold(call: HoldRequest, mayPark: boolean): Promise<HoldResult> {
-    const [word, ...values] = await this.send('hold', { call, may_park: mayPark });
+    const id = `${this.token}:${this.seq}`;
+    const [word, ...values] = await this.send('hold', { hold: id, call, may_park: mayPark });
     if (word === 'saved') return sleep(RETRY_MS).then(() => this.hold(call, mayPark));
     if (word === 'held') {
-      const [id, cap, usd, tokens] = values as [string, number, number, number];
+      const [cap, usd, tokens] = values as [number, number, number];
       return { kind: 'held', id, cap: cap || null, usd, tokens };
     }
+    // An earlier delivery may have taken the hold, which has been charged since. Only this run knows it went unused.
+    if (word === 'fenced') this.settle({ hold: id });
     if (word === 'over_budget') return { kind: word, detail: String(values[0]) };
     return word === 'count' || word === 'unbounded' || word === 'later' ? { kind: word } : { kind: 'gone' };
   }
@@ -86,30 +88,27 @@ export class RedisJournal implements Journal {
     return word === 'outage' || word === 'exhausted' ? word : 'gone';
   }
 
-  send(script: ScriptName, args: object = {}, payload?: string): Promise<Reply> {
-    const step = { ...this.unsaved, ...args, entries: this.entries.length };
-    const payloads = payload === undefined ? this.entries : [...this.entries, payload];
+  send(script: ScriptName, args?: object): Promise<Reply> {
+    const { job, token, entries, unsaved } = this;
+    const step = { job, token, seq: ++this.seq, ...unsaved, ...args };
     this.entries = [];
     this.unsaved = undefined;
     // If one script fails, all later ones do: the log must have no gap.
-    const reply = this.last.then(() => this.deliver(script, step, payloads));
+    const reply = this.last.then(() => this.deliver(script, step, entries));
     this.last = reply;
     return reply;
   }
 
-  private async deliver(script: ScriptName, step: object, payloads: string[]): Promise<Reply> {
-    const numbered = { ...step, job: this.job, token: this.token, seq: ++this.seq };
+  private async deliver(script: ScriptName, step: object, entries: string[]): Promise<Reply> {
     const reply = await persistently(() =>
-      this.store.run(script, numbered, payloads).catch((error: Error) => {
+      this.store.run(script, step, entries).catch((error: Error) => {
         // A full Redis refuses a hold, but what rides with it has been paid for. Should the hold have landed
         // after all, the same number brings its reply.
-        if (error.message.startsWith('OOM')) return this.store.run('save', numbered, payloads);
+        if (error.message.startsWith('OOM')) return this.store.run('save', step, entries);
         throw error;
       }),
     );
     this.fenced ||= reply[0] === 'fenced';
-    // An earlier delivery may have taken the hold, which has been charged since. Only this run knows it went unused.
-    if (script === 'hold' && reply[0] === 'fenced') this.settle({ hold: `${this.token}:${numbered.seq}` });
     return reply;
   }
 }

@@ -7,7 +7,7 @@ import type { QueueEntry } from '../../shared/submit/dispatcher.js';
 import { runAgent } from '../agent/loop.js';
 import { type Ending, failure, type Outcome } from '../agent/run.js';
 import type { Pacer } from '../upkeep/pacer.js';
-import { type Claim, claimJob } from './claim.js';
+import { type Claim, Claims } from './claim.js';
 import { concludeRun } from './conclude.js';
 import { persistently } from './persistently.js';
 import { prepareRun, type Services } from './prepare.js';
@@ -23,12 +23,15 @@ interface ActiveRun {
 export class Runner {
   /** By token. */
   private readonly active = new Map<string, ActiveRun>();
+  private readonly claims: Claims;
   private draining = false;
 
   constructor(
     private readonly services: Services,
     private readonly pacer: Pacer,
-  ) {}
+  ) {
+    this.claims = new Claims(services.store);
+  }
 
   async process(entry: Job<QueueEntry>): Promise<void> {
     const ending = (await this.rejoin(entry)) ?? (await this.start(entry));
@@ -81,7 +84,7 @@ export class Runner {
   }
 
   private async claimAndRun(entry: Job<QueueEntry>, token: string, active: ActiveRun): Promise<Ending | undefined> {
-    const claim = await claimJob(this.services.store, entry.data, entry.attemptsStarted, token);
+    const claim = await this.claims.claim(entry.data, entry.attemptsStarted, token);
     if (!claim) return undefined;
     active.batch = claim.batch;
     if (claim.batch) this.pacer.rowStarted(this.active.size);

@@ -30,7 +30,7 @@ export class StoredSubAgents implements SubAgents {
       const seats = count && { id: `sub-agents:${tool.source}`, count };
       const child = { id: newId('job'), seats, ...this.resolver.recordOf(resolved) };
       journal.record({ type: 'tool.delegated', tool_call_id: callId, job_id: child.id });
-      await journal.send('delegate', { child }, packSpec(resolved.spec));
+      await journal.send('delegate', { child, spec: packSpec(resolved.spec) });
       return undefined;
     } catch (error) {
       if (error instanceof Refusal) return `The sub-agent could not be started: ${error.message}`;

@@ -69,7 +69,7 @@ export const ACTIONS = {
   callTool: onRun((world, run, n) => world.hold(run, { isModel: false, input: n % 600, limited: n % 2 === 0 })),
   save: afterLanding((world, run, n) => {
     const outcome = { tool: 't', cause: n % 4 ? 'down' : undefined, detail: 'Down.', will_retry: true };
-    return world.step(run, 'save', { progressed: true, tool_outcomes: Array(n % 25).fill(outcome) });
+    return world.step(run, 'save', { counts: {}, tool_outcomes: Array(n % 25).fill(outcome) });
   }),
   finish: afterLanding((world, run, n) =>
     n % 3 ? world.finish(run, 'completed', 'end_turn') : world.finish(run, 'failed', 'error'),
@@ -85,23 +85,19 @@ export const ACTIONS = {
     });
   }),
   delegate: onRun((world, run, n) =>
-    world.step(
-      run,
-      'delegate',
-      {
-        child: {
-          id: world.newId('job'),
-          label: 'sub',
-          seats: n % 2 ? { id: 'sub-agents:s', count: 1 } : undefined,
-          ...BUDGETS[n % 5],
-        },
+    world.step(run, 'delegate', {
+      child: {
+        id: world.newId('job'),
+        label: 'sub',
+        seats: n % 2 ? { id: 'sub-agents:s', count: 1 } : undefined,
+        ...BUDGETS[n % 5],
       },
-      '{}',
-    ),
+      spec: '{}',
+    }),
   ),
   park: afterLanding((world, run, n, inBatch) => {
     const awaits = ['answered', 'answered', 'answered', 'next_worker', 'tool_retry', 'mended'][n % (inBatch ? 6 : 5)];
-    return world.step(run, 'park', { awaits, detail: 'Parked.' }, n % 5 < 2 ? '[{}]' : undefined);
+    return world.step(run, 'park', { awaits, detail: 'Parked.', pending: n % 5 < 2 ? '[{}]' : undefined });
   }),
   async answer(world, seen, pick) {
     const job = pick(seen.jobs.filter(({ status }) => !hasEnded(status)));

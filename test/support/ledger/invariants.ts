@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { toNanos } from '../../../src/shared/domain/money.js';
 import {
   BATCH_STATUSES,
   hasEnded,
@@ -6,6 +7,7 @@ import {
   OPEN_STATUSES,
   STOP_REASONS,
 } from '../../../src/shared/domain/status.js';
+import { usageOf } from '../../../src/shared/store/records.js';
 import { payersOf, type Snapshot, type Stored, sum } from './snapshot.js';
 
 /** What is true of the store between any two scripts, while nothing has been removed. */
@@ -47,10 +49,6 @@ function checkHolds(snapshot: Snapshot): void {
 }
 
 function checkSpend({ all, jobs, batches }: Snapshot): void {
-  for (const work of [...jobs, ...batches]) {
-    check(work, 'spent_usd', (work.cost ?? 0) + (work.unconfirmed_usd ?? 0));
-    check(work, 'spent_tokens', (work.input ?? 0) + (work.output ?? 0) + (work.unconfirmed_tokens ?? 0));
-  }
   const roots = jobs.filter((job) => !job.parent);
   for (const batch of batches)
     check(
@@ -65,6 +63,11 @@ function checkSpend({ all, jobs, batches }: Snapshot): void {
   assert.equal(
     sum(models, (model) => (model.cost ?? 0) + (model.unconfirmed_usd ?? 0) - (model.corrected_usd ?? 0)),
     sum(roots, (job) => job.spent_usd),
+  );
+  // Usage is what is spent and not unconfirmed. The models keep it apart.
+  assert.deepEqual(
+    [sum(roots, (job) => toNanos(usageOf(job).cost_usd ?? 0)), sum(roots, (job) => usageOf(job).total_tokens)],
+    [sum(models, (model) => model.cost), sum(models, (model) => (model.input ?? 0) + (model.output ?? 0))],
   );
 }
 

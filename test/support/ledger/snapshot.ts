@@ -18,6 +18,8 @@ export type Stored = Omit<JobRecord, 'admitted'> &
     period_end?: number;
     waiters?: number;
     in_flight?: number;
+    cost?: number;
+    input?: number;
     corrected_usd?: number;
     cancel_detail?: string;
     removed?: true;

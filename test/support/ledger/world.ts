@@ -96,11 +96,11 @@ export class World {
   }
 
   /** Every step carries one log entry, which names its run and its number. */
-  async step(run: Run, script: ScriptName, args: object = {}, payload?: string) {
+  async step(run: Run, script: ScriptName, args: object = {}) {
     const { job, token } = run;
-    const step = { job, token, seq: ++run.seq, entries: 1, settlements: run.settlements.splice(0), ...args };
+    const step = { job, token, seq: ++run.seq, settlements: run.settlements.splice(0), ...args };
     const entry = JSON.stringify({ type: 'mark', token, seq: run.seq });
-    const reply = await this.send(script, step, payload === undefined ? [entry] : [entry, payload]);
+    const reply = await this.send(script, step, [entry]);
     if (run.superseded && reply[0] !== 'fenced')
       throw new Error(`A run that lost ${job} got "${reply}" from ${script}.`);
     const isOver = ['parked', 'finished', 'fenced'].includes(reply[0]) && run.inFlight.length === 0;
@@ -121,8 +121,9 @@ export class World {
       throttle: isModel ? 'provider:p' : 'tool:t',
       rate: limited ? { max_concurrent: 2, requests_per_minute: 600, tokens_per_minute: 600_000 } : undefined,
     };
-    const reply = await this.step(run, 'hold', { call, may_park: run.inFlight.length === 0 });
-    const [word, id, , usd, tokens] = reply as [string, string, number, number, number];
+    const id = `${run.token}:${run.seq}`;
+    const reply = await this.step(run, 'hold', { hold: id, call, may_park: run.inFlight.length === 0 });
+    const [word, , usd, tokens] = reply as [string, number, number, number];
     if (word === 'held') run.inFlight.push({ id, usd, tokens, isModel, period: this.day });
     if (word === 'over_budget') await this.finish(run, 'stopped', 'limit_budget');
     return word;
@@ -150,6 +151,6 @@ export class World {
       detail: 'Ended.',
       error_code: status === 'failed' ? 'broken' : undefined,
     };
-    return this.step(run, 'finish', { ending }, 'null');
+    return this.step(run, 'finish', { ending, output: 'null' });
   }
 }

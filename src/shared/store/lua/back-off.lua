@@ -7,7 +7,7 @@
 local MAX_FAILURES, MAX_TIMEOUTS = 8, 5
 
 local function delay_ms(level)
-  return math.floor(math.min(250 * 2 ^ level, 15000) * (0.5 + args.jitter / 2))
+  return math.floor(min(250 * 2 ^ level, 15000) * (0.5 + args.jitter / 2))
 end
 
 -- Returns whether the provider is to blame.
@@ -21,7 +21,7 @@ local function record_failure(provider, job)
   local to_blame = args.fault == 'rate_limit' or args.fault == 'unreachable' or is_down(provider)
   local blocked_until = provider.blocked_until or 0
   if args.retry_after_ms then
-    provider.blocked_until = math.max(blocked_until, now + args.retry_after_ms)
+    provider.blocked_until = max(blocked_until, now + args.retry_after_ms)
   elseif to_blame and now >= blocked_until then
     -- Calls that were in flight together fail together, and count as one step of the backoff.
     provider.blocked_until = now + delay_ms(provider.level or 0)
@@ -36,7 +36,7 @@ local function describe_waste(batch, charged)
   batch.waste = touch(batch).waste or { calls = 0, usd = 0, tokens = 0 }
   for name, amount in pairs(charged) do batch.waste[name] = batch.waste[name] + amount end
   if batch.waste.calls < 3 then return end
-  for _, scope in ipairs(scopes_of(batch)) do
+  for _, scope in ipairs(scopes_of[batch]) do
     for _, unit in ipairs(UNITS) do
       if batch.waste[unit.name] > (scope[unit.budget] or math.huge) / 4 then
         return batch.waste.calls .. ' failed calls that may have been billed took over a quarter of the budget. ' .. args.cause
@@ -45,7 +45,7 @@ local function describe_waste(batch, charged)
   end
 end
 
-local before = load(args.job) or {}
+local before = records[args.job] or {}
 local usd_before, tokens_before = before.spent_usd or 0, before.spent_tokens or 0
 
 return step(function(job, batch)
@@ -70,6 +70,6 @@ return step(function(job, batch)
     return { 'parked' }
   end
   detach(job)
-  wake(job, math.max(now + delay_ms(job.failures or 0), provider.blocked_until or 0), 'Waiting to try again. ' .. args.cause)
+  wake(job, max(now + delay_ms(job.failures or 0), provider.blocked_until or 0), 'Waiting to try again. ' .. args.cause)
   return { 'parked' }
 end)

@@ -3,11 +3,11 @@
 --@include ending rows
 
 local CHUNK = 200
-local batch = load(args.batch)
+local batch = records[args.batch]
 if batch and batch.cancel_detail and not batch.removed then
   local from = batch.cancelled_rows or 0
-  touch(batch).cancelled_rows = math.min(from + CHUNK, batch.total)
-  for number = from + 1, batch.cancelled_rows do cancel(load(row_id(batch, number)), batch.cancel_detail) end
+  touch(batch).cancelled_rows = min(from + CHUNK, batch.total)
+  for number = from + 1, batch.cancelled_rows do cancel(records[row_id(batch, number)], batch.cancel_detail) end
   if open_rows(batch) > 0 then return { 'more' } end
 end
 redis.call('SREM', prefix .. 'cancelling', args.batch)

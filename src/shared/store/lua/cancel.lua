@@ -3,7 +3,7 @@
 -- args: id, detail, reopened_by (as it was read, so that a second delivery does not end a later invocation).
 --@include ending
 
-local work = load(args.id)
+local work = records[args.id]
 if not work then return { 'done' } end
 if work.wake then
   if work.reopened_by == args.reopened_by then cancel(work, args.detail) end

@@ -1,11 +1,11 @@
 -- Starts a run of a job, taking it over if the last run did not end.
 -- args: job, wake (the queue entry's number), attempt (rises with each delivery of that entry), token
--- Replies 'stale' (also when it pauses the job), or 'claimed' with facts about the job as JSON, its spec, and its batch's shared spec.
+-- Replies 'stale' (also when it pauses the job), or 'claimed' with its spec and the facts that claim.ts names.
 --@include ending
 
-local job = load(args.job)
+local job = records[args.job]
 if not job or job.wake ~= args.wake then return { 'stale' } end
-local batch = job.batch and load(job.batch)
+local batch = job.batch and records[job.batch]
 if batch and batch.cancel_detail then
   cancel(job, batch.cancel_detail)
   return { 'stale' }
@@ -18,7 +18,7 @@ if job.token ~= args.token then
     charge_open_holds(job)
     add(job, 'takeovers', 1)
     -- The time between the crash and now was not spent running.
-    add(job, 'ran_ms', math.max(0, job.stepped_at - job.ran_since))
+    add(job, 'ran_ms', max(0, job.stepped_at - job.ran_since))
     job.ran_since = now
   end
   job.token, job.attempt, job.seq, job.stepped_at, job.delivered = args.token, args.attempt, 0, now, nil
@@ -36,13 +36,6 @@ if job.token ~= args.token then
   end
 end
 
-local facts = cjson.encode({
-  batch = job.batch,
-  depth = job.depth or 0,
-  ranMs = job.ran_ms or 0,
-  takeovers = job.takeovers or 0,
-  toolTries = job.tool_tries or 0,
-  logLength = redis.call('LLEN', prefix .. job.id .. ':log'),
-})
-local spec = redis.call('GET', prefix .. job.id .. ':spec')
-return { 'claimed', facts, spec, job.row and redis.call('GET', prefix .. job.batch .. ':spec') or '{}' }
+local key = prefix .. job.id
+local spec, log_length = redis.call('GET', key .. ':spec'), redis.call('LLEN', key .. ':log')
+return { 'claimed', spec, log_length, job.batch or '', job.depth or 0, job.ran_ms or 0, job.takeovers or 0, job.tool_tries or 0 }

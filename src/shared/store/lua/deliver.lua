@@ -4,9 +4,9 @@
 -- Replies 'delivered', or 'changed' if the log has grown since it was read.
 --@include step
 
-local job = load(args.job)
+local job = records[args.job]
 if not job or redis.call('LLEN', prefix .. job.id .. ':log') ~= args.log_length then return { 'changed' } end
-for _, entry in ipairs(payloads) do append(job, entry) end
+append_payloads(job)
 count_work(job, args.counts)
 touch(job).delivered = true
 if job.awaiting then

@@ -6,17 +6,24 @@
 
 local AT_A_TIME, DUE_AT_A_TIME, LEASE_MS = 16, 500, 3000
 
+local function set_scores(set, score, members)
+  local scored = {}
+  score = tostring(score)
+  for i, member in ipairs(members) do scored[2 * i - 1], scored[2 * i] = score, member end
+  if #members > 0 then redis.call('ZADD', prefix .. set, unpack(scored)) end
+end
+
 -- The members of a set that have gone longest without a look, which then go to its back.
 local function take_turns(set)
   local ids = redis.call('ZRANGE', prefix .. set, 0, AT_A_TIME - 1)
-  for _, id in ipairs(ids) do redis.call('ZADD', prefix .. set, now, id) end
+  set_scores(set, now, ids)
   return ids
 end
 
 local function pass_open_gates()
   local ids = redis.call('ZRANGE', prefix .. 'gates', 0, now, 'BYSCORE', 'LIMIT', 0, 4)
   for _, id in ipairs(ids) do
-    local scope = load(id)
+    local scope = records[id]
     if scope then pass_gate(scope.period and periodic(id) or scope) else redis.call('ZREM', prefix .. 'gates', id) end
   end
   return #ids > 0
@@ -25,7 +32,7 @@ end
 local function call_waiters(scope)
   local ahead = nobody_ahead()
   for _, id in ipairs(redis.call('ZRANGE', prefix .. scope.id .. ':line', 0, LINE_HEAD - 1)) do
-    local job = load(id)
+    local job = records[id]
     -- One that can never be paid for is called too, to learn so.
     local least = job.need.least
     if least.usd <= unspent(scope, USD) and least.tokens <= unspent(scope, TOKENS) then
@@ -42,7 +49,7 @@ end
 local function serve_lines()
   local ids = take_turns('lines')
   for _, id in ipairs(ids) do
-    local scope = load(id)
+    local scope = records[id]
     if scope and scope.waiters then
       call_waiters(scope.period and periodic(id) or scope)
     else
@@ -60,14 +67,14 @@ end
 local function hungry_batches()
   local hungry, running = {}, 0
   for _, id in ipairs(take_turns('feeding')) do
-    local batch = load(id)
+    local batch = records[id]
     local is_running = batch and batch.status == 'running'
     local ready = is_running and redis.call('ZCOUNT', prefix .. id .. ':backlog', 0, last_admissible_row(batch)) or 0
     if ready == 0 then
       redis.call('ZREM', prefix .. 'feeding', id)
     elseif not (batch.halt or tripped_streak(batch)) then
       local open = batch.admitted or 0
-      hungry[#hungry + 1] = { batch = batch, most = math.min(affordable_rows(batch), open + ready), open = open, taken = 0 }
+      hungry[#hungry + 1] = { batch = batch, most = min(affordable_rows(batch), open + ready), open = open, taken = 0 }
       running = running + (batch.running or 0)
     end
   end
@@ -81,11 +88,11 @@ local function feed_batches()
   local hungry, running = hungry_batches()
   if #hungry == 0 then return end
   -- A batch that has the pool to itself can have a longer one, which makes for fewer passes.
-  local window = math.min(math.max(16, math.floor(running / (#hungry == 1 and 2 or 6))), DUE_AT_A_TIME)
+  local window = min(max(16, math.floor(running / (#hungry == 1 and 1 or 6))), DUE_AT_A_TIME)
   for _ = 1, window - redis.call('ZCARD', args.rows_queue) do
     local poorest
     for _, entry in ipairs(hungry) do
-      local has_room = entry.open < math.min(entry.most, (entry.batch.running or 0) + window)
+      local has_room = entry.open < min(entry.most, (entry.batch.running or 0) + window)
       if has_room and (not poorest or entry.open < poorest.open) then poorest = entry end
     end
     if not poorest then break end
@@ -95,7 +102,7 @@ local function feed_batches()
     local backlog = prefix .. entry.batch.id .. ':backlog'
     local ids = redis.call('ZRANGE', backlog, 0, last_admissible_row(entry.batch), 'BYSCORE', 'LIMIT', 0, entry.taken)
     for _, id in ipairs(ids) do
-      local row = load(id)
+      local row = records[id]
       set_admitted(row, true)
       wake(row)
     end
@@ -108,5 +115,5 @@ local lines_wait = serve_lines()
 feed_batches()
 
 local due = redis.call('ZRANGE', prefix .. 'due', 0, now, 'BYSCORE', 'LIMIT', 0, DUE_AT_A_TIME)
-for _, entry in ipairs(due) do redis.call('ZADD', prefix .. 'due', now + LEASE_MS, entry) end
+set_scores('due', now + LEASE_MS, due)
 return { (gates_open or #due == DUE_AT_A_TIME) and 'now' or lines_wait and 'soon' or 'later', unpack(due) }

@@ -6,7 +6,7 @@ if args.id == 'pool' then
   touch(load_or_create('pool')).halt = args.detail
   return { 'done' }
 end
-local batch = load(args.id)
+local batch = records[args.id]
 if batch and not batch.finished_at and not batch.halt then
   batch.halt, batch.halt_cause = args.detail, 'request'
   review(batch)

@@ -1,12 +1,12 @@
 --@allow-oom
 -- Ends a run and leaves its job open. args.awaits says what for:
 --   'next_worker'  to be picked up again at once
---   'answered'     for its sub-agents, and for its caller if the last payload lists pending calls
+--   'answered'     for its sub-agents, and for its caller if args.pending lists calls
 --   'tool_retry'   a moment, before a tool that failed is called again
 --   'mended'       until someone continues its batch, which is halted with args.detail
 --@include step
 
-return step(function(job, batch, pending)
+return step(function(job, batch)
   charge_open_holds(job)
   local tool_is_down = args.awaits == 'tool_retry' and batch and tripped_streak(batch, '^tool:')
   if tool_is_down and job.row then
@@ -19,7 +19,7 @@ return step(function(job, batch, pending)
     wake(job, now + 1000, args.detail)
   elseif args.awaits == 'answered' and not job.delivered then
     detach(job)
-    job.awaiting, job.pending = true, pending
+    job.awaiting, job.pending = true, args.pending
     follow_children(job)
   else
     -- Also for an answer that arrived during this run: the next run reads it from the log.

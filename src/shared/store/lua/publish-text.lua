@@ -2,8 +2,8 @@
 -- Passes on a piece of a streamed reply, with the length of the log, which places it among the stored events.
 -- args: job, token. The payload is the text, as JSON.
 
-local job = load(args.job)
+local job = records[args.job]
 if not job or job.token ~= args.token then return { 'fenced' } end
 local key = prefix .. job.id
-redis.call('PUBLISH', key .. ':text', '[' .. redis.call('LLEN', key .. ':log') .. ',' .. payloads[1] .. ']')
+redis.call('PUBLISH', key .. ':text', '[' .. redis.call('LLEN', key .. ':log') .. ',' .. payload(1) .. ']')
 return { 'done' }

@@ -3,12 +3,12 @@
 --@include removal rows
 
 local CHUNK = 300
-local batch = load(args.batch)
+local batch = records[args.batch]
 if batch and batch.removed then
   local removed = 0
   while batch.total > 0 do
     if removed >= CHUNK then return { 'more' } end
-    removed = removed + remove_job(load(row_id(batch, batch.total)))
+    removed = removed + remove_job(records[row_id(batch, batch.total)])
     touch(batch).total = batch.total - 1
   end
   local key = prefix .. batch.id

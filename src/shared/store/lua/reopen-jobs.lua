@@ -7,7 +7,7 @@
 local function reopen(job, change, spec)
   if job and job.reopened_by == args.request then return 'reopened' end
   if not job or job.wake ~= change.wake or not ENDED[job.status] then return 'changed' end
-  local batch = job.batch and load(job.batch)
+  local batch = job.batch and records[job.batch]
   if batch and (batch.cancel_detail or batch.removed) then return 'changed' end
   if change.budget and is_below_commitments(job, change.budget) then return 'budget_too_low' end
 
@@ -21,7 +21,7 @@ local function reopen(job, change, spec)
   job.rank, job.ended_usd = nil, nil
   forget_tries(job)
   redis.call('SET', prefix .. job.id .. ':spec', spec)
-  append(job, payloads[1])
+  append(job, payload(1))
   if batch then
     join_backlog(job)
   else
@@ -33,5 +33,5 @@ end
 
 if is_too_late() then return { 'too_late' } end
 local replies = {}
-for i, change in ipairs(args.jobs) do replies[i] = reopen(load(change.id), change, payloads[i + 1]) end
+for i, change in ipairs(args.jobs) do replies[i] = reopen(records[change.id], change, payload(i + 1)) end
 return replies

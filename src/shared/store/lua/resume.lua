@@ -3,7 +3,7 @@
 --@include intake parking scopes
 
 if is_too_late() then return { 'too_late' } end
-local scope = args.id == 'pool' and periodic('pool') or load(args.id)
+local scope = args.id == 'pool' and periodic('pool') or records[args.id]
 if not scope or scope.cancel_detail or scope.removed then return { 'changed' } end
 if args.budget then
   if is_below_commitments(scope, args.budget) then return { 'budget_too_low' } end

@@ -4,7 +4,7 @@
 --@include intake rows
 
 local LEASE_MS = 10000
-local batch = load(args.batch) or args.after == 0 and create({ id = args.batch, owner = args.owner, total = 0 })
+local batch = records[args.batch] or args.after == 0 and create({ id = args.batch, owner = args.owner, total = 0 })
 if not batch or batch.removed or batch.total < args.after then return { 'too_late' } end
 if batch.total > args.after then return { 'staged' } end
 
@@ -12,7 +12,7 @@ local backlog = {}
 for i, row in ipairs(args.rows) do
   row.row = args.after + i
   row.id, row.batch, row.owner, row.status = row_id(batch, row.row), batch.id, batch.owner, 'queued'
-  create_job(row, payloads[i])
+  create_job(row, payload(i))
   batch.unpriced = batch.unpriced or row.unpriced
   backlog[2 * i - 1], backlog[2 * i] = row.row, row.id
 end

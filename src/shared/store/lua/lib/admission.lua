@@ -16,39 +16,32 @@ local CAUTION = 4
 local function cost_per_job(batch, unit, learning)
   local spent, dearest = batch[unit.spent] or 0, batch[unit.dearest] or 0
   if not batch.calls then return batch.first_hold and batch.guessed_turns * batch.first_hold[unit.name] end
-  if learning then return CAUTION * math.max(batch.guessed_turns * spent / batch.calls, dearest) end
-  return math.min(dearest, CAUTION * spent / batch.invocations)
-end
-
-local function least_unspent(batch, unit)
-  local room, scopes = math.huge, scopes_of(batch)
-  for i = 1, #scopes do
-    if scopes[i][unit.budget] then room = math.min(room, unspent(scopes[i], unit)) end
-  end
-  return room
+  if learning then return CAUTION * max(batch.guessed_turns * spent / batch.calls, dearest) end
+  return min(dearest, CAUTION * spent / batch.invocations)
 end
 
 -- The most rows that may be admitted at once. One always may, so that the last of a budget is used.
 local function affordable_rows(batch)
-  local rows = math.huge
-  for _, unit in ipairs(UNITS) do
-    local room = least_unspent(batch, unit)
-    if room < math.huge then
+  local rows, rooms = UNLIMITED, { least_unspent(batch) }
+  for i, unit in ipairs(UNITS) do
+    local room = rooms[i]
+    if room < UNLIMITED then
       local cost = cost_per_job(batch, unit, is_learning(batch))
       if not cost then return 1 end
-      if cost > 0 then rows = math.min(rows, math.floor(room / cost)) end
+      if cost > 0 then rows = min(rows, math.floor(room / cost)) end
     end
   end
-  return math.max(rows, 1)
+  return max(rows, 1)
 end
 
 -- Whether the k-th oldest row should stand back, because what is left would not finish k rows like it.
-local function should_yield(row, batch, unit)
+local function should_yield(row, batch, unit, room)
+  if room == UNLIMITED or not batch.calls then return false end
   local spent = row[unit.spent] or 0
-  local room = spent > 0 and batch.calls and least_unspent(batch, unit)
-  if not room or room == math.huge then return false end
+  -- Neither guess below passes this, so an ample budget needs no closer look.
+  local most = CAUTION * spent + (batch[unit.dearest] or 0)
+  if spent == 0 or batch.admitted * most <= room then return false end
   local remaining = is_learning(batch) and CAUTION * spent or cost_per_job(batch, unit, false) - spent
-  if batch.admitted * remaining <= room then return false end
   local k = redis.call('ZRANK', prefix .. batch.id .. ':admitted', row.id) + 1
   return k > 1 and k * remaining > room
 end

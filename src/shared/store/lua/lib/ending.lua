@@ -4,7 +4,7 @@
 local cancel
 
 local function count_ending(row, ending)
-  local batch = load(row.batch)
+  local batch = records[row.batch]
   add(batch, 'ended_' .. ending.stop_reason, 1)
   if ending.stop_reason == 'cancelled' then return end
   add(batch, 'invocations', 1)
@@ -24,15 +24,15 @@ end
 local function end_job(job, ending, output)
   if job.row and job.status == 'queued' then redis.call('ZREM', prefix .. job.batch .. ':backlog', job.id) end
   -- Only jobs at a gate end their streak when it opens, so without them the batch would stay paused.
-  if job.gate and job.batch then end_streak(load(job.batch), 'budget') end
+  if job.gate and job.batch then end_streak(records[job.batch], 'budget') end
   detach(job)
-  for id in pairs(job.children or {}) do cancel(load(id), 'Its parent has ended.') end
+  for id in pairs(job.children or {}) do cancel(records[id], 'Its parent has ended.') end
   charge_open_holds(job)
   job.stop_reason, job.error_code, job.finished_at, job.children = ending.stop_reason, ending.error_code, now, nil
-  if job.parent then touch(load(job.parent)).children[job.id] = nil end
+  if job.parent then touch(records[job.parent]).children[job.id] = nil end
   set_status(job, ending.status, ending.detail)
   append_event(job, 'job.finished', ',"stop_reason":"' .. ending.stop_reason .. '","output":' .. output)
-  add(model_record(job.label), 'ended_' .. ending.stop_reason, 1)
+  add(models[job.label], 'ended_' .. ending.stop_reason, 1)
   if job.row then count_ending(job, ending) end
   if not job.batch and not job.parent then redis.call('ZADD', prefix .. 'ended', now, job.id) end
   notify(job, 'job.finished')

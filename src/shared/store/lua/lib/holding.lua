@@ -1,5 +1,5 @@
 -- What may stand between a call and its hold, other than its price.
---@include ledger lines admission
+--@include ledger lines admission caps shortfall
 
 local function park(place, ...)
   if not args.may_park then return { 'later' } end
@@ -7,13 +7,13 @@ local function park(place, ...)
   return { 'parked' }
 end
 
-local function held_back(job, batch, call)
+local function held_back(job, batch, call, usd, tokens)
   local halted = halted_scope(batch)
   if halted then return park(pause_at_gate, job, halted, halted.halt) end
   if not (job.row and call.is_model) then return end
   local tool_is_down = batch.streaks and tripped_streak(batch, '^tool:')
   if tool_is_down then return park(join_backlog, job, tool_is_down.detail) end
-  if should_yield(job, batch, USD) or should_yield(job, batch, TOKENS) then
+  if should_yield(job, batch, USD, usd) or should_yield(job, batch, TOKENS, tokens) then
     return park(join_backlog, job, 'Older jobs finish first, as the budget is low.')
   end
 end
@@ -27,8 +27,18 @@ local function pause_for_budget(job, batch, scope, detail)
   pause_at_gate(job, scope, detail)
 end
 
+-- The innermost budget that cannot pay for even the least of the call decides: a job's stops it, and any other pauses it.
+local function out_of_budget(job, batch, call)
+  for _, scope in ipairs(scopes_of[job]) do
+    if cap_within(call, unspent(scope, USD), unspent(scope, TOKENS)) < call.least_cap then
+      local detail = describe_shortfall(job, scope, need_at(call, call.least_cap))
+      return scope.wake and { 'over_budget', detail } or park(pause_for_budget, job, batch, scope, detail)
+    end
+  end
+end
+
 local function throttle_of(call)
-  local throttle = call.rate and load_or_create(call.throttle) or load(call.throttle)
+  local throttle = call.rate and load_or_create(call.throttle) or records[call.throttle]
   if not throttle then return end
   local rate = call.rate or {}
   throttle.is_throttle, throttle.max_concurrent = true, rate.max_concurrent
@@ -45,9 +55,11 @@ local function seats_to_take(job)
 end
 
 -- The first of these that has no room for the call just now.
-local function first_busy(job, need, budgeted, seats, throttle)
-  for i = 1, #budgeted do
-    if not fits_after_elders(budgeted[i], job, need) then return budgeted[i] end
+local function first_busy(job, need, seats, throttle)
+  local scopes = scopes_of[job]
+  for i = 1, #scopes do
+    local scope = scopes[i]
+    if (scope.budget_usd or scope.budget_tokens) and not fits_after_elders(scope, job, need) then return scope end
   end
   if seats and not fits_after_elders(seats, job, need) then return seats end
   if throttle and not fits_after_elders(throttle, job, need) then return throttle end

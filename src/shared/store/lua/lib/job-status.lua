@@ -18,7 +18,7 @@ end
 -- Admitted rows are those that their batch's budget has undertaken to finish.
 local function set_admitted(row, admitted)
   if (row.admitted or false) == admitted then return end
-  local batch = load(row.batch)
+  local batch = records[row.batch]
   row.admitted = admitted or nil
   add(batch, 'admitted', admitted and 1 or -1)
   if admitted then
@@ -30,7 +30,7 @@ local function set_admitted(row, admitted)
 end
 
 local function count_status(job, from, to)
-  local counts = job.row and load(job.batch) or load_or_create('tally')
+  local counts = job.row and records[job.batch] or load_or_create('tally')
   if job.row or (from and not ENDED[from]) then add(counts, from, -1) end
   if job.row or not ENDED[to] then add(counts, to, 1) end
   if not job.row then return end
@@ -46,7 +46,7 @@ local function set_status(job, status, detail)
   if from == status then return end
   job.status = status
   count_status(job, from, status)
-  if from == 'running' then add(job, 'ran_ms', math.max(0, now - job.ran_since)) end
+  if from == 'running' then add(job, 'ran_ms', max(0, now - job.ran_since)) end
   job.ran_since = status == 'running' and now or nil
   if IDLE[from] then redis.call('ZREM', prefix .. 'idle', job.id) end
   if IDLE[status] then
@@ -54,14 +54,14 @@ local function set_status(job, status, detail)
     append_event(job, 'job.' .. status, status == 'waiting' and ',"pending_tool_calls":' .. (job.pending or '[]') or nil)
     notify(job, 'job.' .. status)
   end
-  if job.parent and (IDLE[from] or IDLE[status] or ENDED[status]) then follow_children(load(job.parent)) end
+  if job.parent and (IDLE[from] or IDLE[status] or ENDED[status]) then follow_children(records[job.parent]) end
 end
 
 -- Records the intent to put a job on the queue. Single jobs go first, then rows under way, then new rows.
 local function wake(job, at, detail)
   set_status(job, 'queued', detail)
   local priority = not job.batch and 0 or job.rank and 1 or 2
-  redis.call('ZADD', prefix .. 'due', at or 0, priority .. ':' .. job.id .. '-' .. job.wake)
+  redis.call('ZADD', prefix .. 'due', at or '0', priority .. ':' .. job.id .. '-' .. job.wake)
 end
 
 -- A job that awaits its caller or its sub-agents shows their state, and wakes when nothing is left to await.
@@ -69,7 +69,7 @@ function follow_children(job)
   if not job.awaiting then return end
   local seen = {}
   for id in pairs(job.children or {}) do
-    local child = load(id)
+    local child = records[id]
     seen[child.status] = child
   end
   if job.pending then

@@ -3,9 +3,11 @@
 
 -- The scopes that a hold was taken on, without those whose period has turned since.
 local function scopes_holding(job, hold)
-  local scopes = scopes_of(job)
-  for i = #scopes, 1, -1 do
-    if scopes[i].period ~= hold[scopes[i].id] then
+  local scopes = scopes_of[job]
+  for i = #scopes, 2, -1 do
+    local scope = scopes[i]
+    if not scope.period then break end
+    if scope.period ~= hold[scope.id] then
       scopes = { unpack(scopes) }
       table.remove(scopes, i)
     end
@@ -16,15 +18,17 @@ end
 -- This and `book` run for every scope of every call, so they do their sums without `add`.
 local function change_held(scopes, usd, tokens)
   for i = 1, #scopes do
-    local scope = touch(scopes[i])
-    scope.held_usd, scope.held_tokens = (scope.held_usd or 0) + usd, (scope.held_tokens or 0) + tokens
+    local scope = scopes[i]
+    local held_usd, held_tokens = (scope.held_usd or 0) + usd, (scope.held_tokens or 0) + tokens
+    scope.held_usd, scope.held_tokens, changed[scope] = held_usd ~= 0 and held_usd or nil, held_tokens ~= 0 and held_tokens or nil, true
   end
 end
 
 local function take_hold(job, id, hold)
-  local scopes = scopes_of(job)
-  for i = 1, #scopes do
-    if scopes[i].period then hold[scopes[i].id] = scopes[i].period end
+  local scopes = scopes_of[job]
+  for i = 2, #scopes do
+    local period = scopes[i].period
+    if period then hold[scopes[i].id] = period end
   end
   change_held(scopes, hold.usd, hold.tokens)
   job.holds = job.holds or {}
@@ -33,15 +37,15 @@ end
 
 local function release(scopes, hold)
   change_held(scopes, -hold.usd, -hold.tokens)
-  if hold.throttle then add(load(hold.throttle), 'in_flight', -1) end
+  if hold.throttle then add(records[hold.throttle], 'in_flight', -1) end
 end
 
-local function model_record(label)
+-- By label.
+local models = lazy(function(label)
   local id = 'model:' .. label
-  local model = load(id)
-  if not model then redis.call('SADD', prefix .. 'models', id) end
-  return model or create({ id = id })
-end
+  if not records[id] then redis.call('SADD', prefix .. 'models', id) end
+  return load_or_create(id)
+end)
 
 -- Charges a whole hold (sign 1), or takes that charge back (sign -1).
 local function charge(job, scopes, hold, sign)
@@ -56,24 +60,22 @@ local function charge(job, scopes, hold, sign)
     end
     if sign < 0 then open_gate(scope) end
   end
-  add(model_record(job.label), sign > 0 and 'unconfirmed_usd' or 'corrected_usd', hold.usd)
-end
-
-local function add_usage(account, used)
-  account.cost, account.input = (account.cost or 0) + used.cost, (account.input or 0) + used.input
-  touch(account).output = (account.output or 0) + used.output
-  if used.cached > 0 then add(account, 'cached', used.cached) end
+  add(models[job.label], sign > 0 and 'unconfirmed_usd' or 'corrected_usd', hold.usd)
 end
 
 local function book(job, scopes, hold, used)
+  local cost, output, tokens = used.cost, used.output, used.input + used.output
   for i = 1, #scopes do
-    local scope = touch(scopes[i])
-    scope.spent_usd = (scope.spent_usd or 0) + used.cost
-    scope.spent_tokens = (scope.spent_tokens or 0) + used.input + used.output
-    if not scope.period then add_usage(scope, used) end
-    if hold.unpriced and not scope.period then scope.unpriced = true end
+    local scope = scopes[i]
+    scope.spent_usd, scope.spent_tokens = (scope.spent_usd or 0) + cost, (scope.spent_tokens or 0) + tokens
+    if not scope.period then
+      scope.output = (scope.output or 0) + output
+      if used.cached > 0 then add(scope, 'cached', used.cached) end
+      if hold.unpriced then scope.unpriced = true end
+    end
   end
-  add_usage(model_record(job.label), used)
+  local model = touch(models[job.label])
+  model.cost, model.input, model.output = (model.cost or 0) + cost, (model.input or 0) + used.input, (model.output or 0) + output
 end
 
 -- The largest amount by which a model's calls passed their bound in the past day, kept by the hour.
@@ -83,27 +85,27 @@ local function recent_excess(model)
     if now / 3600000 - tonumber(hour) > 25 then
       model.excess[hour] = nil
     else
-      worst.usd, worst.tokens = math.max(worst.usd, excess.usd), math.max(worst.tokens, excess.tokens)
+      worst.usd, worst.tokens = max(worst.usd, excess.usd), max(worst.tokens, excess.tokens)
     end
   end
   return worst
 end
 
 local function record_overrun(job, hold, used)
-  local model, hour = model_record(job.label), tostring(math.floor(now / 3600000))
+  local model, hour = models[job.label], tostring(math.floor(now / 3600000))
   model.excess = model.excess or {}
   local worst = model.excess[hour] or { usd = 0, tokens = 0 }
   model.excess[hour] = {
-    usd = math.max(worst.usd, used.cost - hold.usd + (hold.extra and hold.extra.usd or 0)),
-    tokens = math.max(worst.tokens, used.input + used.output - hold.tokens + (hold.extra and hold.extra.tokens or 0)),
+    usd = max(worst.usd, used.cost - hold.usd + (hold.extra and hold.extra.usd or 0)),
+    tokens = max(worst.tokens, used.input + used.output - hold.tokens + (hold.extra and hold.extra.tokens or 0)),
   }
   add(model, 'overruns', 1)
 end
 
 -- What admission and the lowered cap go by.
 local function learn_costs(job, used)
-  local batch, row = load(job.batch), job
-  while row.parent do row = load(row.parent) end
+  local batch, row = records[job.batch], job
+  while row.parent do row = records[row.parent] end
   add(batch, 'calls', 1)
   if (row.spent_usd or 0) > (batch.dearest_usd or 0) then batch.dearest_usd = row.spent_usd end
   if (row.spent_tokens or 0) > (batch.dearest_tokens or 0) then batch.dearest_tokens = row.spent_tokens end
@@ -124,16 +126,16 @@ local function settle(job, settlement)
     charge(job, scopes, hold, hold.charged and -1 or 1)
   end
   if used then book(job, scopes, hold, used) end
-  if used and hold.capped and (used.cost > hold.usd or used.input + used.output > hold.tokens) then
+  if used and hold.cap and (used.cost > hold.usd or used.input + used.output > hold.tokens) then
     record_overrun(job, hold, used)
   end
   if job.batch and settlement.replied then learn_costs(job, used) end
 
-  local throttle = hold.throttle and load(hold.throttle)
+  local throttle = hold.throttle and records[hold.throttle]
   if throttle and throttle.tokens_per_minute and not settlement.unconfirmed then
     add(throttle, 'tokens', hold.likely_tokens - (used and used.input + used.output or 0))
   end
-  local provider = settlement.replied and load(settlement.replied)
+  local provider = settlement.replied and records[settlement.replied]
   if provider and provider.failed_at then clear_failures(provider) end
 end
 

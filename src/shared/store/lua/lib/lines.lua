@@ -3,16 +3,17 @@
 
 local LINE_HEAD = 128
 
-local function fits_budget(scope, unit, ahead, need)
-  if not scope[unit.budget] then return true end
-  local room = unspent(scope, unit)
-  -- A need that has outgrown the budget takes all that is left, and then shrinks.
-  return (scope[unit.held] or 0) + ahead[unit.name] + math.min(need[unit.name], room) <= room
+-- A need that has outgrown the budget takes all that is left, and then shrinks.
+local function fits_budget(budget, spent, held, need)
+  local room = budget - (spent or 0)
+  return held + (need < room and need or room) <= room
 end
 
 local function fits(scope, ahead, need)
   if scope.is_throttle then return lets_through(scope, ahead) end
-  return fits_budget(scope, USD, ahead, need) and fits_budget(scope, TOKENS, ahead, need)
+  local usd, tokens = scope.budget_usd, scope.budget_tokens
+  return (not usd or fits_budget(usd, scope.spent_usd, (scope.held_usd or 0) + ahead.usd, need.usd))
+    and (not tokens or fits_budget(tokens, scope.spent_tokens, (scope.held_tokens or 0) + ahead.tokens, need.tokens))
 end
 
 local function nobody_ahead()
@@ -30,7 +31,7 @@ local function fits_after_elders(scope, job, need)
   if not scope.waiters then return fits(scope, NOBODY, need) end
   local ahead, line = nobody_ahead(), prefix .. scope.id .. ':line'
   for _, id in ipairs(redis.call('ZRANGE', line, 0, job.rank, 'BYSCORE', 'LIMIT', 0, LINE_HEAD + 1)) do
-    local waiter = load(id)
+    local waiter = records[id]
     if waiter.rank == job.rank and id >= job.id then break end
     step_ahead(ahead, waiter.need)
     if ahead.calls > LINE_HEAD or not fits(scope, ahead, need) then return false end

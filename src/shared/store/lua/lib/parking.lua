@@ -6,7 +6,7 @@
 
 local function leave_line(job)
   if not job.line then return end
-  local scope = load(job.line)
+  local scope = records[job.line]
   redis.call('ZREM', prefix .. job.line .. ':line', job.id)
   if scope then add(scope, 'waiters', -1) end
   job.line, job.need, job.called = nil, nil, nil
@@ -16,7 +16,7 @@ end
 local function detach(job)
   leave_line(job)
   if job.gate then redis.call('ZREM', prefix .. job.gate .. ':gate', job.id) end
-  if job.seated then add(load(job.seats.id), 'in_flight', -1) end
+  if job.seated then add(records[job.seats.id], 'in_flight', -1) end
   job.attempt, job.gate, job.awaiting, job.pending, job.seated = nil, nil, nil, nil, nil
   add(job, 'wake', 1)
 end
@@ -27,7 +27,7 @@ end
 
 -- The pool or the batch whose pause keeps this job from going on.
 local function halted_scope(batch)
-  local pool = load('pool')
+  local pool = records.pool
   return pool and pool.halt and pool or batch and batch.halt and batch
 end
 
@@ -69,8 +69,8 @@ local function pass_gate(scope)
   touch(scope).passing = scope.passing or scope.tickets
   local ids = redis.call('ZRANGE', gate, 0, scope.passing, 'BYSCORE', 'LIMIT', 0, CHUNK)
   for _, id in ipairs(ids) do
-    local job = load(id)
-    if job.batch then end_streak(load(job.batch), 'budget') end
+    local job = records[id]
+    if job.batch then end_streak(records[job.batch], 'budget') end
     if job.row then
       join_backlog(job)
     else

@@ -9,7 +9,7 @@ local function remove_job(job)
   local key = prefix .. job.id
   local removed = 1
   if job.delegated then
-    for _, id in ipairs(redis.call('SMEMBERS', key .. ':children')) do removed = removed + remove_job(load(id)) end
+    for _, id in ipairs(redis.call('SMEMBERS', key .. ':children')) do removed = removed + remove_job(records[id]) end
   end
   if not job.row then index('ZREM', 'work', job) end
   forget_idempotency(job)

@@ -33,29 +33,31 @@ local function periodic(id)
 end
 
 -- Every scope that pays for the work of a job or a batch, innermost first.
-local scopes_by_work = {}
-local function scopes_of(work)
-  if scopes_by_work[work] then return scopes_by_work[work] end
+local scopes_of
+scopes_of = lazy(function(work)
   local above = work.parent or work.batch
-  local scopes = above and { work, unpack(scopes_of(load(above))) }
+  return above and { work, unpack(scopes_of[records[above]]) }
     or work.owner and { work, periodic('key:' .. work.owner), periodic('pool') }
     or { work, periodic('pool') }
-  scopes_by_work[work] = scopes
-  return scopes
-end
+end)
 
-local function budgets_over(work)
-  local scopes, budgeted = scopes_of(work), {}
-  for i = 1, #scopes do
-    if scopes[i].budget_usd or scopes[i].budget_tokens then budgeted[#budgeted + 1] = scopes[i] end
-  end
-  return budgeted
-end
+local UNLIMITED = math.huge
 
--- What a budget has left once the calls in flight turn out free. Infinite without a budget.
+-- What a budget has left once the calls in flight turn out free.
 local function unspent(scope, unit)
   local budget = scope[unit.budget]
-  return budget and budget - (scope[unit.spent] or 0) or math.huge
+  return budget and budget - (scope[unit.spent] or 0) or UNLIMITED
+end
+
+-- The least that any budget over this work has left, in dollars and in tokens.
+local function least_unspent(work)
+  local usd, tokens, scopes = UNLIMITED, UNLIMITED, scopes_of[work]
+  for i = 1, #scopes do
+    local scope = scopes[i]
+    if scope.budget_usd then usd = min(usd, scope.budget_usd - (scope.spent_usd or 0)) end
+    if scope.budget_tokens then tokens = min(tokens, scope.budget_tokens - (scope.spent_tokens or 0)) end
+  end
+  return usd, tokens
 end
 
 local function is_below_commitments(scope, budget)

@@ -1,53 +1,65 @@
 -- The frame of every script that a run sends. Whatever the run has done since its last script rides along:
--- args.settlements, args.counts, args.tool_outcomes, and args.entries log entries as the first payloads.
+-- args.settlements, args.counts (sent when the job has made progress), args.tool_outcomes, and log entries as payloads.
 --
 -- The run's token is the fence. Its scripts are numbered, and a second delivery gets the first one's reply.
 --@include ending
 
+local function append_payloads(job)
+  -- `unpack` has a limit, and a reply may ask for any number of tools.
+  for from = first_payload, last_payload, 1000 do append(job, unpack(ARGV, from, min(from + 999, last_payload))) end
+end
+
 local function count_work(job, counts)
   for field, amount in pairs(counts) do
     add(job, field, amount)
-    if job.row then add(load(job.batch), field, amount) end
+    if job.row then add(records[job.batch], field, amount) end
   end
-  if counts.turns then add(model_record(job.label), 'turns', counts.turns) end
+  if counts.turns then add(models[job.label], 'turns', counts.turns) end
 end
 
 local function watch_tools(job, batch, outcomes)
-  for _, outcome in ipairs(outcomes) do
-    local source = 'tool:' .. outcome.tool
+  for i = 1, #outcomes do
+    local outcome = outcomes[i]
     if not outcome.cause then
-      end_streak(batch, source)
+      if batch.streaks then end_streak(batch, 'tool:' .. outcome.tool) end
     elseif outcome.will_retry or batch.last_tool_failure ~= job.id then
       -- One job that makes the same mistake over and over says nothing about the tool.
       batch.last_tool_failure = job.id
-      extend_streak(batch, source, outcome.cause, 1, outcome.detail)
+      extend_streak(batch, 'tool:' .. outcome.tool, outcome.cause, 1, outcome.detail)
     end
   end
 end
 
-local SAVED = { 'saved' }
+local SAVED, FENCED = { 'saved' }, { 'fenced' }
 
--- `act` returns the reply, or nothing for 'saved'.
+-- A hold is its own reply, which need not be stored beside it.
+local function reply_of(job)
+  local hold = job.holds and job.holds[args.hold]
+  return hold and { 'held', hold.cap or 0, hold.usd, hold.tokens } or job.reply or SAVED
+end
+
+-- `act` returns the reply, or nothing for 'saved' or 'held'.
 local function step(act)
-  local job = load(args.job)
-  if not job then return { 'fenced' } end
-  for i = 1, args.settlements and #args.settlements or 0 do settle(job, args.settlements[i]) end
-  if job.token ~= args.token then return { 'fenced' } end
-  if args.seq == job.seq then return job.reply or SAVED end
-  if args.seq < job.seq or not job.attempt then return { 'fenced' } end
+  local job, settlements, counts = records[args.job], args.settlements, args.counts
+  if not job then return FENCED end
+  for i = 1, settlements and #settlements or 0 do settle(job, settlements[i]) end
+  if job.token ~= args.token then return FENCED end
+  if args.seq == job.seq then return reply_of(job) end
+  if args.seq < job.seq or not job.attempt then return FENCED end
 
-  local batch = job.batch and load(job.batch)
+  local batch = job.batch and records[job.batch]
   if batch and batch.cancel_detail then
     cancel(job, batch.cancel_detail)
-    return { 'fenced' }
+    return FENCED
   end
-  -- `unpack` has a limit, and a reply may ask for any number of tools.
-  for from = 1, args.entries, 1000 do append(job, unpack(payloads, from, math.min(from + 999, args.entries))) end
-  if args.progressed and (job.takeovers or job.failures or job.timeouts or job.tool_tries) then forget_tries(job) end
-  if args.counts then count_work(job, args.counts) end
+  append_payloads(job)
+  if counts then
+    if job.takeovers or job.failures or job.timeouts or job.tool_tries then forget_tries(job) end
+    count_work(job, counts)
+  end
   if batch and args.tool_outcomes then watch_tools(job, batch, args.tool_outcomes) end
 
-  touch(job).seq, job.stepped_at = args.seq, now
-  job.reply = act(job, batch, payloads[args.entries + 1])
-  return job.reply or SAVED
+  job.seq, job.stepped_at, changed[job] = args.seq, now, true
+  job.reply = act and act(job, batch)
+  return reply_of(job)
 end

@@ -4,7 +4,7 @@
 local OUTAGE_STREAK = 5
 
 local function is_failing(throttle)
-  return throttle.failed_at and now - math.max(throttle.failed_at, throttle.blocked_until or 0) < 120000
+  return throttle.failed_at and now - max(throttle.failed_at, throttle.blocked_until or 0) < 120000
 end
 
 local function is_down(throttle)
@@ -16,15 +16,15 @@ end
 local SHARE_PER_MS, BURST_MS = 0.94 / 60000, 40
 
 local function refill(throttle)
-  local elapsed_ms = math.max(0, now - (throttle.refilled_at or 0))
+  local elapsed_ms = max(0, now - (throttle.refilled_at or 0))
   local requests, tokens = throttle.requests_per_minute, throttle.tokens_per_minute
   if requests then
-    throttle.requests = math.min((throttle.requests or 0) + elapsed_ms * requests * SHARE_PER_MS, 1 + BURST_MS * requests / 60000)
+    throttle.requests = min((throttle.requests or 0) + elapsed_ms * requests * SHARE_PER_MS, 1 + BURST_MS * requests / 60000)
   end
   if tokens then
-    throttle.tokens = math.min((throttle.tokens or 0) + elapsed_ms * tokens * SHARE_PER_MS, BURST_MS * tokens / 60000)
+    throttle.tokens = min((throttle.tokens or 0) + elapsed_ms * tokens * SHARE_PER_MS, BURST_MS * tokens / 60000)
   end
-  throttle.refilled_at = math.max(now, throttle.refilled_at or 0)
+  throttle.refilled_at = max(now, throttle.refilled_at or 0)
 end
 
 -- Whether one more call may go after those in `ahead`.
