@@ -9,9 +9,10 @@ export async function inFlight(): Promise<void> {
   await withRig({ slots }, async (rig) => {
     const { seconds, tally } = await rig.run(jobs, { turns, delayMs }, BUDGETS);
     report('Calls in flight at the peak', tally.peakInFlight);
-    const [first = 0, ...later] = tally.arrivals.job ?? [];
-    const steady = later.filter((at) => at - first >= 4000 && at - first < 28_000).length;
-    report('Share of the ideal rate, from second 4 to second 28', (100 * steady) / ((slots * 24_000) / delayMs), '%');
+    // From each slot's first call to its last. A fixed span of time would cut through the waves in which calls come.
+    const times = tally.arrivals.job ?? [];
+    const spanMs = median(times.slice(-slots)) - median(times.slice(0, slots));
+    report('Share of the ideal rate, once full', (100 * (times.length / slots - 1) * delayMs) / spanMs, '%');
     report('Share of the ideal rate, ramp included', (100 * (jobs / slots) * turns * delayMs) / 1000 / seconds, '%');
     report("The worker's peak memory", memoryMb(rig.workers[0]?.pid as number, 'VmHWM'), 'MB');
   });
@@ -36,20 +37,21 @@ export async function largeBatches(): Promise<void> {
   await withRig({}, async (rig) => {
     const pid = rig.workers[0]?.pid as number;
     const msPerJob = async (jobs: number) => ((await rig.run(jobs, {}, BUDGETS)).seconds * 1000) / jobs;
+    const smallOnes = async () => (await interleaved(4, [() => msPerJob(10_000)])).flat();
     await msPerJob(5000);
-    const smallBefore = await msPerJob(10_000);
+    const smallBefore = await smallOnes();
     const before = await redisStats(rig.redis.client);
     const samples: number[] = [];
     const sampler = setInterval(() => samples.push(memoryMb(pid)), 1000);
     const large = await msPerJob(100_000).finally(() => clearInterval(sampler));
     const after = await redisStats(rig.redis.client);
-    const small = (smallBefore + (await msPerJob(10_000))) / 2;
-    report('Time a job, in a batch of 10,000', small, 'ms');
+    const small = median([...smallBefore, ...(await smallOnes())]);
+    report('Time a job, in batches of 10,000, four before and four after', small, 'ms');
     report('Time a job, in a batch of 100,000', large, 'ms');
     report('Ratio', large / small);
     const quarter = Math.floor(samples.length / 4);
-    report("The worker's memory in the first quarter", median(samples.slice(0, quarter)), 'MB');
-    report("The worker's memory in the last quarter", median(samples.slice(-quarter)), 'MB');
+    report("The worker's most memory in the first quarter", Math.max(...samples.slice(0, quarter)), 'MB');
+    report("The worker's most memory in the last quarter", Math.max(...samples.slice(-quarter)), 'MB');
     report("Redis's memory for a stored job", (after.memoryBytes - before.memoryBytes) / 100_000, 'bytes');
   });
 }

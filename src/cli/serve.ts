@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Config } from '../shared/config/config.js';
 import { loadConfig } from '../shared/config/load-config.js';
 import { StartupError } from '../shared/config/startup-error.js';
@@ -27,6 +28,8 @@ interface Closable {
 
 /** Runs a role until a signal stops it. */
 export async function serve(role: Role): Promise<void> {
+  // On a roomy machine V8 lets the heap grow to four times what is alive, which looks like a leak and can meet a limit.
+  setFlagsFromString('--heap-growing-percent=100');
   const config = loadConfig(process.env, process.cwd());
   if (role !== 'up' && !config.redisUrl) {
     throw new StartupError(
