@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Registry } from 'prom-client';
-import { bullmq } from '../shared/bullmq.js';
 import type { Config } from '../shared/config/config.js';
 import { randomToken } from '../shared/domain/ids.js';
 import { Prices } from '../shared/ledger/prices.js';
@@ -9,11 +8,12 @@ import type { Connect } from '../shared/store/connect.js';
 import { channels, keys, QUEUE_PREFIX } from '../shared/store/keys.js';
 import { keepPeriodBudgets } from '../shared/store/pool.js';
 import { Store } from '../shared/store/store.js';
-import { Dispatcher, JOB_QUEUE, type QueueEntry } from '../shared/submit/dispatcher.js';
+import { Dispatcher } from '../shared/submit/dispatcher.js';
 import { Resolver } from '../shared/submit/resolver.js';
 import { Histograms } from './histograms.js';
 import { Models } from './model/models.js';
 import { Runner } from './runs/runner.js';
+import { fillSlots } from './runs/slots.js';
 import { Toolbox } from './tools/toolbox.js';
 import { emptyOutbox } from './upkeep/outbox.js';
 import { Pacer } from './upkeep/pacer.js';
@@ -33,15 +33,6 @@ const LAST_WRITES_MS = 2000;
 
 /** Commands wait out an outage and are then sent again. A connection that has gone silent is dropped. */
 const PATIENT = { maxRetriesPerRequest: null, socketTimeout: 12_000 };
-
-/** A dead worker's jobs are taken over within `lockDuration` and two stall checks. The store counts takeovers. */
-const TAKEOVER = {
-  lockDuration: 8000,
-  lockRenewTime: 2000,
-  stalledInterval: 1000,
-  maxStalledCount: 1e6,
-  runRetryDelay: 500,
-};
 
 export async function startWorker({
   config,
@@ -63,23 +54,14 @@ export async function startWorker({
   const resolver = new Resolver(config, new Prices(config));
   const connection = connect(PATIENT);
   const dispatcher = new Dispatcher(store, connection);
-  const pacer = new Pacer(dispatcher, log);
+  const pacer = new Pacer(dispatcher, config.concurrency, log);
   const runner = new Runner({ config, log, store, resolver, models, toolbox, histograms }, pacer);
 
   const subscriber = connect(PATIENT).on('message', (_channel, target) => runner.abort(target));
   await subscriber.subscribe(channels.abort);
   subscriber.on('ready', () => runner.abortCancelled().catch(warn));
 
-  const shown = { count: 1000 };
-  const worker = new bullmq.Worker<QueueEntry>(JOB_QUEUE, (entry) => runner.process(entry), {
-    ...TAKEOVER,
-    connection,
-    prefix: QUEUE_PREFIX,
-    concurrency: config.concurrency,
-    removeOnComplete: shown,
-    removeOnFail: shown,
-  });
-  worker.on('error', (error) => log.debug({ err: error }, 'BullMQ reported an error.'));
+  const slots = fillSlots(config.concurrency, (entry) => runner.process(entry), connection, log);
 
   const workerId = randomToken();
   const stopping = new AbortController();
@@ -95,7 +77,7 @@ export async function startWorker({
   process.on('uncaughtException', onStrayError);
 
   async function handOn(): Promise<void> {
-    await Promise.all([worker.close(), webhooks.close()]);
+    await Promise.all([slots.close(), webhooks.close()]);
     pacer.stop();
     await Promise.all([dispatcher.dispatch(), store.redis.zrem(keys.workers, workerId)]);
   }

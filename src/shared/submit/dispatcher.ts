@@ -22,6 +22,7 @@ export class Dispatcher {
   readonly queue: Queue<QueueEntry>;
   private current: Promise<unknown> = Promise.resolve();
   private next: Promise<NextPass> | undefined;
+  private appetite = 0;
 
   constructor(
     private readonly store: Store,
@@ -38,8 +39,12 @@ export class Dispatcher {
     this.queue.on('error', () => {});
   }
 
-  /** Makes a pass that starts after this call. Callers that arrive together share one. */
-  dispatch(): Promise<NextPass> {
+  /**
+   * Makes a pass that starts after this call. Callers that arrive together share one.
+   * `appetite` is how many rows the calling worker is about to start.
+   */
+  dispatch(appetite = 0): Promise<NextPass> {
+    this.appetite = appetite;
     this.next ??= this.current.then(() => {
       this.next = undefined;
       return this.pass();
@@ -49,7 +54,10 @@ export class Dispatcher {
   }
 
   private async pass(): Promise<NextPass> {
-    const reply = await this.store.run('dispatch', { rows_queue: this.queue.toKey('prioritized') });
+    const reply = await this.store.run('dispatch', {
+      rows_queue: this.queue.toKey('prioritized'),
+      appetite: this.appetite,
+    });
     const [next, ...due] = reply as [NextPass, ...string[]];
     if (due.length === 0) return next;
     await this.queue.addBulk(

@@ -87,11 +87,16 @@ export class Runner {
     const claim = await this.claims.claim(entry.data, entry.attemptsStarted, token);
     if (!claim) return undefined;
     active.batch = claim.batch;
-    if (claim.batch) this.pacer.rowStarted(this.active.size);
+    this.pacer.runStarted(claim.batch !== undefined);
     this.services.histograms.observeQueueWait(Date.now() - entry.timestamp);
-    const ending = await concludeRun(this.services, claim, await this.run(claim, active.abort.signal));
-    this.pacer.runEnded(!ending || claim.depth > 0);
-    return ending;
+    const startedAt = performance.now();
+    let ending: Ending | undefined;
+    try {
+      ending = await concludeRun(this.services, claim, await this.run(claim, active.abort.signal));
+      return ending;
+    } finally {
+      this.pacer.runEnded(performance.now() - startedAt, !ending || claim.depth > 0);
+    }
   }
 
   private async run(claim: Claim, signal: AbortSignal): Promise<Outcome> {

@@ -2,27 +2,35 @@ import type { Log } from '../../shared/log.js';
 import type { Dispatcher, NextPass } from '../../shared/submit/dispatcher.js';
 
 const PAUSE_MS: Record<NextPass, number> = { now: 0, soon: 15, later: 200 };
+const HORIZON_MS = 500;
 
-/** Decides when this worker dispatches: often enough to keep its slots full, and seldom enough to do so in bulk. */
+/** Decides when this worker dispatches, and for how many rows: enough to keep its slots full, and in bulk. */
 export class Pacer {
   private timer: NodeJS.Timeout | undefined;
   private dueAt = Number.POSITIVE_INFINITY;
-  private rowsStarted = 0;
   private stopped = false;
+  private running = 0;
+  private rowsSincePass = 0;
+  /** A moving average. Runs count as slow until some have ended. */
+  private usualRunMs = HORIZON_MS * 10;
 
   constructor(
     private readonly dispatcher: Dispatcher,
+    private readonly slots: number,
     private readonly log: Log,
   ) {
     this.within(0);
   }
 
   /** The window of waiting rows is at least a sixth of those running, and is topped up well before it is empty. */
-  rowStarted(running: number): void {
-    this.within(++this.rowsStarted >= running / 10 ? 0 : 50);
+  runStarted(inBatch: boolean): void {
+    this.running++;
+    if (inBatch) this.within(++this.rowsSincePass >= this.running / 10 ? 0 : 50);
   }
 
-  runEnded(mayHaveWokenAJob: boolean): void {
+  runEnded(tookMs: number, mayHaveWokenAJob: boolean): void {
+    this.running--;
+    this.usualRunMs += (tookMs - this.usualRunMs) / 16;
     this.within(mayHaveWokenAJob ? 2 : 50);
   }
 
@@ -41,12 +49,20 @@ export class Pacer {
 
   private async pass(): Promise<void> {
     this.dueAt = Number.POSITIVE_INFINITY;
-    this.rowsStarted = 0;
+    this.rowsSincePass = 0;
     try {
-      this.within(PAUSE_MS[await this.dispatcher.dispatch()]);
+      this.within(PAUSE_MS[await this.dispatcher.dispatch(this.appetite())]);
     } catch (error) {
       if (!this.stopped) this.log.warn({ err: error }, 'Could not enqueue the jobs that are due.');
       this.within(1000);
     }
+  }
+
+  /**
+   * How many rows this worker expects to start within the horizon. With fewer waiting, slots find BullMQ empty and
+   * are slow to fill again. With more, a new batch would wait behind them.
+   */
+  private appetite(): number {
+    return this.slots - this.running + Math.floor(this.running * Math.min(1, HORIZON_MS / this.usualRunMs));
   }
 }

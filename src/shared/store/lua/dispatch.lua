@@ -1,6 +1,7 @@
 --@allow-oom
 -- Wakes the jobs whose wait is over, admits rows, and hands out the queue entries that are due, on a lease:
--- what the caller does not enqueue and acknowledge is handed out again. args: rows_queue (BullMQ's key, only read).
+-- what the caller does not enqueue and acknowledge is handed out again.
+-- args: rows_queue (BullMQ's key, only read), appetite (how many rows the calling worker is about to start).
 -- Replies with how soon the next pass is wanted ('now', 'soon' or 'later'), and the entries.
 --@include parking lines admission
 
@@ -81,14 +82,20 @@ local function hungry_batches()
   return hungry, running
 end
 
+-- A long window keeps quick jobs flowing. But it favours the batch with the longer jobs, and its rows would stand
+-- ahead of later work in any line. So it is only for a batch that has a clear road, and grows as that batch does.
+local function window_size(running, is_road_clear)
+  local long = is_road_clear and min(args.appetite or 0, 4 * running) or 0
+  return min(max(16, math.floor(running / 6), long), DUE_AT_A_TIME)
+end
+
 -- Only a short window of rows waits in BullMQ. Each free place goes to the batch with the fewest rows under way,
 -- which shares the pool's slots evenly. Rows that wait elsewhere, as for a rate limit, fill their own batch's window.
-local function feed_batches()
+local function feed_batches(lines_wait)
   if periodic('pool').halt then return end
   local hungry, running = hungry_batches()
   if #hungry == 0 then return end
-  -- A batch that has the pool to itself can have a longer one, which makes for fewer passes.
-  local window = min(max(16, math.floor(running / (#hungry == 1 and 1 or 6))), DUE_AT_A_TIME)
+  local window = window_size(running, #hungry == 1 and not lines_wait)
   for _ = 1, window - redis.call('ZCARD', args.rows_queue) do
     local poorest
     for _, entry in ipairs(hungry) do
@@ -112,7 +119,7 @@ end
 
 local gates_open = pass_open_gates()
 local lines_wait = serve_lines()
-feed_batches()
+feed_batches(lines_wait)
 
 local due = redis.call('ZRANGE', prefix .. 'due', 0, now, 'BYSCORE', 'LIMIT', 0, DUE_AT_A_TIME)
 set_scores('due', now + LEASE_MS, due)

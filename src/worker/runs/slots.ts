@@ -1,0 +1,42 @@
+import type { Job } from 'bullmq';
+import type { Redis } from 'ioredis';
+import { bullmq } from '../../shared/bullmq.js';
+import type { Log } from '../../shared/log.js';
+import { QUEUE_PREFIX } from '../../shared/store/keys.js';
+import { JOB_QUEUE, type QueueEntry } from '../../shared/submit/dispatcher.js';
+
+/** A BullMQ worker fills its idle slots one round trip at a time, so many slots are split among several. */
+const SLOTS_PER_FETCHER = 250;
+const MAX_FETCHERS = 8;
+
+/** A dead worker's jobs are taken over within `lockDuration` and two stall checks. The store counts takeovers. */
+const TAKEOVER = {
+  lockDuration: 8000,
+  lockRenewTime: 2000,
+  stalledInterval: 1000,
+  maxStalledCount: 1e6,
+  runRetryDelay: 500,
+};
+
+const SHOWN_ON_THE_BOARD = { count: 1000 };
+
+/** Keeps `slots` entries of the queue in `process` at once. `close` takes no more, and waits for those. */
+export function fillSlots(
+  slots: number,
+  process: (entry: Job<QueueEntry>) => Promise<void>,
+  connection: Redis,
+  log: Log,
+): { close(): Promise<unknown> } {
+  const count = Math.min(Math.ceil(slots / SLOTS_PER_FETCHER), MAX_FETCHERS);
+  const fetchers = Array.from({ length: count }, (_, i) =>
+    new bullmq.Worker<QueueEntry>(JOB_QUEUE, process, {
+      ...TAKEOVER,
+      connection,
+      prefix: QUEUE_PREFIX,
+      concurrency: Math.floor((slots + i) / count),
+      removeOnComplete: SHOWN_ON_THE_BOARD,
+      removeOnFail: SHOWN_ON_THE_BOARD,
+    }).on('error', (error) => log.debug({ err: error }, 'BullMQ reported an error.')),
+  );
+  return { close: () => Promise.all(fetchers.map((fetcher) => fetcher.close())) };
+}
