@@ -3,10 +3,11 @@ import setUp from '../test/support/global-setup.js';
 import { sharing, upload } from './scenarios/batches.js';
 import { budgetCrashes, budgetSpeed, rateLimit } from './scenarios/budgets.js';
 import { compare } from './scenarios/compare.js';
-import { firstCall, inFlight, largeBatches, longJobs, moreWorkers } from './scenarios/scale.js';
+import { firstCall, inFlight, largeBatches, loneCalls, longJobs, moreWorkers } from './scenarios/scale.js';
 
 const SCENARIOS: Record<string, () => Promise<void>> = {
   compare,
+  'lone-calls': loneCalls,
   'in-flight': inFlight,
   'long-jobs': longJobs,
   'large-batches': largeBatches,

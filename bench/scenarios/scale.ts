@@ -18,6 +18,23 @@ export async function inFlight(): Promise<void> {
   });
 }
 
+/** What a turn costs Redis at most: with one job at a time, no two calls share a command. */
+export async function loneCalls(): Promise<void> {
+  await withRig({ slots: 1 }, async (rig) => {
+    const [jobs, turns] = [500, 5];
+    async function redisUs(): Promise<number> {
+      const before = await redisStats(rig.redis.client);
+      await rig.rest(await rig.submit(jobs, { turns }, BUDGETS));
+      const after = await redisStats(rig.redis.client);
+      assert.equal((await rig.provider.tally()).arrivals.job?.length, jobs * turns);
+      return ((after.cpuSeconds - before.cpuSeconds) / (jobs * turns)) * 1e6;
+    }
+    const us = median((await interleaved(5, [redisUs])).flat());
+    report('Redis CPU a turn', us, 'µs');
+    report('Turns a second that one Redis core can carry', 1e6 / us);
+  });
+}
+
 export async function longJobs(): Promise<void> {
   await withRig({}, async (rig) => {
     async function bytesPerTurn(jobs: number, turns: number): Promise<number> {

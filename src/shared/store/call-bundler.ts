@@ -35,7 +35,8 @@ export class CallBundler {
   send(script: string, args: object, payloads: readonly string[]): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (this.waiting.push({ script, args, payloads, resolve, reject }) === 1) this.flushSoon();
-      for (const payload of payloads) this.characters += payload.length;
+      for (const value of [...payloads, ...Object.values(args)])
+        if (typeof value === 'string') this.characters += value.length;
       if (this.waiting.length >= MAX_CALLS || this.characters >= MAX_CHARACTERS) void this.flush();
     });
   }

@@ -38,7 +38,7 @@ local function describe_waste(batch, charged)
   if batch.waste.calls < 3 then return end
   for _, scope in ipairs(scopes_of[batch]) do
     for _, unit in ipairs(UNITS) do
-      if batch.waste[unit.name] > (scope[unit.budget] or math.huge) / 4 then
+      if batch.waste[unit.name] > (scope[unit.budget] or UNLIMITED) / 4 then
         return batch.waste.calls .. ' failed calls that may have been billed took over a quarter of the budget. ' .. args.cause
       end
     end

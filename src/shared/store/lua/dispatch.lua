@@ -9,6 +9,7 @@ local AT_A_TIME, DUE_AT_A_TIME, LEASE_MS = 16, 500, 3000
 
 local function set_scores(set, score, members)
   local scored = {}
+  -- As text once, where Redis would format the number for each member.
   score = tostring(score)
   for i, member in ipairs(members) do scored[2 * i - 1], scored[2 * i] = score, member end
   if #members > 0 then redis.call('ZADD', prefix .. set, unpack(scored)) end

@@ -61,7 +61,7 @@ end
 local function wake(job, at, detail)
   set_status(job, 'queued', detail)
   local priority = not job.batch and 0 or job.rank and 1 or 2
-  redis.call('ZADD', prefix .. 'due', at or '0', priority .. ':' .. job.id .. '-' .. job.wake)
+  redis.call('ZADD', prefix .. 'due', at or 0, priority .. ':' .. job.id .. '-' .. job.wake)
 end
 
 -- A job that awaits its caller or its sub-agents shows their state, and wakes when nothing is left to await.

@@ -15,12 +15,13 @@ local function scopes_holding(job, hold)
   return scopes
 end
 
--- This and `book` run for every scope of every call, so they do their sums without `add`.
+-- This and `book` run for every scope of every call, so they do without `add` and `touch`.
 local function change_held(scopes, usd, tokens)
   for i = 1, #scopes do
     local scope = scopes[i]
     local held_usd, held_tokens = (scope.held_usd or 0) + usd, (scope.held_tokens or 0) + tokens
-    scope.held_usd, scope.held_tokens, changed[scope] = held_usd ~= 0 and held_usd or nil, held_tokens ~= 0 and held_tokens or nil, true
+    scope.held_usd, scope.held_tokens = held_usd ~= 0 and held_usd or nil, held_tokens ~= 0 and held_tokens or nil
+    changed[scope] = true
   end
 end
 
@@ -68,6 +69,7 @@ local function book(job, scopes, hold, used)
   for i = 1, #scopes do
     local scope = scopes[i]
     scope.spent_usd, scope.spent_tokens = (scope.spent_usd or 0) + cost, (scope.spent_tokens or 0) + tokens
+    changed[scope] = true
     if not scope.period then
       scope.output = (scope.output or 0) + output
       if used.cached > 0 then add(scope, 'cached', used.cached) end
@@ -75,7 +77,8 @@ local function book(job, scopes, hold, used)
     end
   end
   local model = touch(models[job.label])
-  model.cost, model.input, model.output = (model.cost or 0) + cost, (model.input or 0) + used.input, (model.output or 0) + output
+  model.input, model.output = (model.input or 0) + used.input, (model.output or 0) + output
+  model.cost = (model.cost or 0) + cost
 end
 
 -- The largest amount by which a model's calls passed their bound in the past day, kept by the hour.

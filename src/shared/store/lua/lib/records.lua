@@ -55,13 +55,15 @@ end
 local function add(record, field, amount)
   if not amount or amount == 0 then return end
   local sum = (record[field] or 0) + amount
-  record[field], changed[record] = sum ~= 0 and sum or nil, true
+  record[field] = sum ~= 0 and sum or nil
+  changed[record] = true
 end
 
 local function commit()
   local writes, count = {}, 0
   for record in pairs(changed) do
     writes[count + 1] = prefix .. record.id
+    -- The key says it already, and each field costs every script that reads the record.
     record.id = nil
     writes[count + 2], count = cmsgpack.pack(record), count + 2
   end

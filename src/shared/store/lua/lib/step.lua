@@ -59,7 +59,7 @@ local function step(act)
   end
   if batch and args.tool_outcomes then watch_tools(job, batch, args.tool_outcomes) end
 
-  job.seq, job.stepped_at, changed[job] = args.seq, now, true
+  touch(job).seq, job.stepped_at = args.seq, now
   job.reply = act and act(job, batch)
   return reply_of(job)
 end
