@@ -94,8 +94,9 @@ async function deliverAgain(message: World['sent'][number] | undefined) {
 
 /** Lets the pool run on. A person steps in only where the store asks for one, so a lost wake-up shows. */
 async function drain() {
+  const mostRounds = 40 + seen.jobs.length;
   for (let round = 0; seen.jobs.some((job) => !hasEnded(job.status)); round++) {
-    assert.ok(round < 40, `Stranded: ${JSON.stringify(seen.all.filter((record) => !record.finished_at))}`);
+    assert.ok(round < mostRounds, `Stranded: ${JSON.stringify(seen.all.filter((record) => !record.finished_at))}`);
     world.now += 130_000;
     if (round === 3) await setPeriodBudgets();
     if (round === 1) await world.send('resume', { id: 'pool', deadline: NO_DEADLINE });

@@ -1,7 +1,12 @@
-import { afterAll, beforeEach, describe, expect, test } from 'vitest';
+import { setImmediate } from 'node:timers/promises';
+import { afterAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { Conversation } from '../src/shared/domain/conversation.js';
 import { newId, rowId } from '../src/shared/domain/ids.js';
+import { channels } from '../src/shared/store/keys.js';
 import { Store } from '../src/shared/store/store.js';
+import { RedisJournal } from '../src/worker/runs/journal.js';
 import { startRedis } from './support/redis.js';
+import { until } from './support/until.js';
 
 const redis = await startRedis();
 let now = Date.now();
@@ -52,6 +57,49 @@ describe('calls that travel as one command', () => {
     expect(replies.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
     expect(await store.record(batch)).toMatchObject({ held_usd: 60 });
   });
+});
+
+async function journalOf(job) {
+  await store.run('claim', { job, wake: 1, attempt: 1, token: 'run' });
+  return new RedisJournal(store, job, 'run', new Conversation([]));
+}
+
+test.each([true, false])('a full Redis stores what rides with a crowd of holds (scripts known: %s)', async (known) => {
+  const { batch, ids } = await stageBatch(200);
+  const journals = await Promise.all(ids.map(journalOf));
+  const holds = await Promise.all(journals.map((journal) => journal.hold(call, true)));
+  if (!known) await redis.client.script('FLUSH');
+  await redis.client.config('SET', 'maxmemory', 1);
+  onTestFinished(() => redis.client.config('SET', 'maxmemory', 0));
+
+  const next = Promise.all(
+    journals.map((journal, i) => {
+      journal.settle({ hold: holds[i].id, used: { input: 0, cached: 0, output: 0, cost: 7 } });
+      return journal.hold(call, true);
+    }),
+  );
+  await Promise.race([next, until(async () => (await store.record(batch)).spent_usd === 200 * 7)]);
+  expect(await store.record(batch)).not.toHaveProperty('held_usd');
+  await redis.client.config('SET', 'maxmemory', 0);
+  await next;
+  expect(await store.record(batch)).toMatchObject({ spent_usd: 200 * 7, held_usd: 200 * 30 });
+});
+
+test('a step does not overtake live text that waits for company', async () => {
+  const [job] = (await stageBatch(1)).ids;
+  const journal = await journalOf(job);
+  const listener = redis.client.duplicate();
+  onTestFinished(() => listener.disconnect());
+  const heard = [];
+  await listener.on('message', (_, text) => heard.push(JSON.parse(text))).subscribe(channels.text(job));
+
+  for (const text of 'abc') journal.publishText(text);
+  await setImmediate();
+  journal.publishText('d');
+  journal.record({ type: 'model.slip' });
+  await journal.save();
+  await until(() => heard.length === 4);
+  expect(heard).toEqual([...'abcd'].map((text) => [1, text]));
 });
 
 describe('when every call gets a 503', () => {

@@ -23,7 +23,7 @@ interface Call {
   reject(error: unknown): void;
 }
 
-/** Sends calls that are made at about the same time as one command. A lone call goes at once. */
+/** Sends calls that are made at about the same time as one command. */
 export class CallBundler {
   private waiting: Call[] = [];
   private characters = 0;

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 
 const LUA_FOLDER = new URL('../../../src/shared/store/lua/', import.meta.url);
 
@@ -24,6 +24,11 @@ export type ScriptName =
   | 'save'
   | 'set-period-budgets'
   | 'stage-rows';
+
+export function scriptNames(): ScriptName[] {
+  const files = readdirSync(LUA_FOLDER).filter((file) => file.endsWith('.lua'));
+  return files.map((file) => file.slice(0, -'.lua'.length) as ScriptName);
+}
 
 /** One Lua program that serves calls to any of these scripts, with the files of lib/ that their `--@include` lines name. */
 export function assembleProgram(scripts: readonly ScriptName[]): string {

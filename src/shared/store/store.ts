@@ -3,7 +3,7 @@ import { Unpackr } from 'msgpackr';
 import { StartupError } from '../config/startup-error.js';
 import { CallBundler, type Reply } from './call-bundler.js';
 import { keys, PREFIX } from './keys.js';
-import { assembleProgram, type ScriptName } from './scripts.js';
+import { assembleProgram, type ScriptName, scriptNames } from './scripts.js';
 
 /** Rises whenever what is stored changes in a way that older code would misread. */
 export const FORMAT_VERSION = 1;
@@ -15,34 +15,39 @@ const unpackr = new Unpackr({ int64AsType: 'number', useRecords: false });
 
 /** Our data in Redis. Every change goes through a script. */
 export class Store {
-  private readonly alone: Partial<Record<ScriptName, CallBundler>> = {};
-  private turns: CallBundler | undefined;
+  private readonly alone = {} as Record<ScriptName, CallBundler>;
+  private readonly turns: CallBundler;
 
   constructor(
     readonly redis: Redis,
     private readonly now: () => number = Date.now,
-  ) {}
+  ) {
+    for (const script of scriptNames()) this.alone[script] = this.bundlerFor([script]);
+    this.turns = this.bundlerFor(TURN_SCRIPTS);
+  }
 
   run(script: ScriptName, args: object, payloads: string[] = []): Promise<Reply> {
-    if (!TURN_SCRIPTS.includes(script)) return this.runAlone(script, args, payloads);
-    this.turns ??= this.bundlerFor(TURN_SCRIPTS);
+    if (!TURN_SCRIPTS.includes(script)) return this.alone[script].send(script, args, payloads);
     return this.turns.send(script, args, payloads).catch((error: Error) => {
-      // A full Redis refuses the whole command, and would take some of its calls.
-      if (error.message.startsWith('OOM')) return this.runAlone(script, args, payloads);
+      // A full Redis refuses the whole command, though it takes a save or an ending that comes by itself.
+      if (error.message.startsWith('OOM')) return this.alone[script].send(script, args, payloads);
       throw error;
     });
   }
 
-  private runAlone(script: ScriptName, args: object, payloads: string[]): Promise<Reply> {
-    this.alone[script] ??= this.bundlerFor([script]);
-    return this.alone[script].send(script, args, payloads);
-  }
-
   private bundlerFor(scripts: readonly ScriptName[]): CallBundler {
-    const name = `stipend-${scripts.join('-')}`;
-    this.redis.defineCommand(name, { lua: assembleProgram(scripts), numberOfKeys: 1 });
-    const command = Reflect.get(this.redis, name) as (...args: unknown[]) => Promise<Reply[]>;
-    return new CallBundler((calls, payloads) => command.call(this.redis, PREFIX, this.now(), calls, payloads));
+    const { redis } = this;
+    const [name, lua] = [`stipend-${scripts.join('-')}`, assembleProgram(scripts)];
+    redis.defineCommand(name, { lua, numberOfKeys: 1 });
+    const command = Reflect.get(redis, name) as (...args: unknown[]) => Promise<Reply[]>;
+    return new CallBundler((calls, payloads) => {
+      const values = [PREFIX, this.now(), calls, ...payloads];
+      return command.call(redis, values).catch((error: Error) => {
+        // Redis does not keep a program that it refused to run, and ioredis believes it did. This brings the true reply.
+        if (error.message.startsWith('NOSCRIPT')) return redis.call('EVAL', [lua, 1, ...values]) as Promise<Reply[]>;
+        throw error;
+      });
+    });
   }
 
   async record<Kind>(id: string): Promise<Kind | undefined> {

@@ -24,6 +24,7 @@ export class RedisJournal implements Journal {
   private entries: string[] = [];
   private unsaved: Unsaved | undefined;
   private last: Promise<unknown> = Promise.resolve();
+  private lastText: Promise<unknown> | undefined;
   private fenced = false;
 
   constructor(
@@ -88,6 +89,13 @@ export class RedisJournal implements Journal {
     return word === 'outage' || word === 'exhausted' ? word : 'gone';
   }
 
+  /** Deltas are live only, and are not worth queueing through an outage. */
+  publishText(text: string): void {
+    const { store, job, token } = this;
+    if (text && store.redis.status === 'ready')
+      this.lastText = store.run('publish-text', { job, token }, [JSON.stringify(text)]).catch(() => {});
+  }
+
   send(script: ScriptName, args?: object): Promise<Reply> {
     const { job, token, entries, unsaved } = this;
     const step = { job, token, seq: ++this.seq, ...unsaved, ...args };
@@ -100,6 +108,8 @@ export class RedisJournal implements Journal {
   }
 
   private async deliver(script: ScriptName, step: object, entries: string[]): Promise<Reply> {
+    // Scripts travel in different commands, and a reply must not overtake the end of its own text.
+    if (this.lastText) await this.lastText;
     const reply = await persistently(() =>
       this.store.run(script, step, entries).catch((error: Error) => {
         // A full Redis refuses a hold, but what rides with it has been paid for. Should the hold have landed

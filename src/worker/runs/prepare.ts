@@ -83,14 +83,8 @@ export async function prepareRun(
     secondsRun: () => (claim.ranMs + performance.now() - startedAt) / 1000,
     // Mistral takes only ids of nine letters and digits.
     newCallId: () => randomToken(9),
-    onText: spec.stream ? (text) => publishText(store, claim, text) : undefined,
+    onText: spec.stream ? (text) => journal.publishText(text) : undefined,
     onOverrun: (billed, held) =>
       log.warn({ job: jobId, model: spec.model, billed, held }, 'A call was billed above its hold.'),
   };
-}
-
-function publishText(store: Store, { jobId, token }: Claim, text: string): void {
-  // Deltas are live only, and are not worth queueing through an outage.
-  if (text && store.redis.status === 'ready')
-    store.run('publish-text', { job: jobId, token }, [JSON.stringify(text)]).catch(() => {});
 }

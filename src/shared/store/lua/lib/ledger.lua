@@ -1,7 +1,7 @@
 -- Holds, and what replaces them. A hold lives in its job's record, so settling it a second time finds nothing.
 --@include scopes throttle parking
 
--- The scopes that a hold was taken on, without those whose period has turned since.
+-- The scopes that a hold was taken on, without those whose period has turned since. Those with a period come last.
 local function scopes_holding(job, hold)
   local scopes = scopes_of[job]
   for i = #scopes, 2, -1 do
