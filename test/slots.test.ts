@@ -1,10 +1,12 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { keys, QUEUE_PREFIX } from '../src/shared/store/keys.js';
 import { gate } from './support/gate.js';
-import { startPool, takesTurns } from './support/pool.js';
+import { type Pool, startPool, takesTurns } from './support/pool.js';
 import { startProcess } from './support/processes.js';
 import { cleanEnv, STIPEND_COMMAND } from './support/stipend.js';
 import { until } from './support/until.js';
+
+const rowsInBullMq = (pool: Pool) => pool.redis.client.zcard(`${QUEUE_PREFIX}:jobs:prioritized`);
 
 async function startHeld(slots: number, options = {}) {
   const held = gate();
@@ -25,7 +27,7 @@ test('a worker uses exactly its slots, also when several BullMQ workers share th
   const { pool, submit, release } = await startHeld(503);
   const path = `/v1/batches/${await submit(700)}`;
   await pool.standIn.waitForCalls(503);
-  await until(async () => (await pool.redis.client.zcard(`${QUEUE_PREFIX}:jobs:prioritized`)) >= 16);
+  await until(async () => (await rowsInBullMq(pool)) >= 16);
   expect((await pool.get(path)).body.counts).toMatchObject({ running: 503, queued: 197 });
   release();
   expect((await pool.get(`${path}?wait=30`)).body.counts.completed).toBe(700);
@@ -35,6 +37,7 @@ test("idle slots do not fill a busy provider's line with rows, ahead of a single
   const { pool, submit, release } = await startHeld(400, { provider: { max_concurrent: 2 } });
   await submit(400);
   await pool.standIn.waitForCalls(2);
+  await until(async () => (await rowsInBullMq(pool)) === 0);
   const path = `/v1/jobs/${(await pool.post('/v1/jobs', { prompt: 'single' })).body.id}`;
   await until(async () => (await pool.get(path)).body.detail?.includes('Waiting for its turn'));
   release();
