@@ -1,5 +1,5 @@
+import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
-import { withinCpuLimit } from '../src/shared/schema/cpu-limit.js';
 import { checkSchema, compileSchema } from '../src/shared/schema/schema.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -107,7 +107,10 @@ describe('a check that would not end', () => {
   });
 
   test('is not confused with one that was only kept off the CPU', () => {
-    const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250);
-    expect(withinCpuLimit(50, stall)).toBe('timed-out');
+    // In a process of its own: here, other threads still collect the garbage of the tests above, and that counts as CPU.
+    const program = `
+      const { withinCpuLimit } = await import('${new URL('../dist/shared/schema/cpu-limit.js', import.meta.url)}');
+      console.log(withinCpuLimit(50, () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250)));`;
+    expect(String(execFileSync(process.execPath, ['--input-type=module', '--eval', program]))).toBe('timed-out\n');
   });
 });
