@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { BUILT_IN_PROVIDERS } from '../src/shared/config/built-in-providers.js';
 import { roundUp } from '../src/shared/domain/money.js';
-import { Prices, splitModel } from '../src/shared/ledger/prices.js';
+import { Prices, splitModel } from '../src/shared/pricing/prices.js';
 import { configWith } from './support/model-setup.js';
 
 const config = configWith(

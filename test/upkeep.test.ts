@@ -1,9 +1,9 @@
 import { Queue, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { JOB_QUEUE } from '../src/shared/queue/dispatcher.js';
 import { keys, QUEUE_PREFIX } from '../src/shared/store/keys.js';
 import { Store } from '../src/shared/store/store.js';
-import { JOB_QUEUE } from '../src/shared/submit/dispatcher.js';
 import { type Pool, startPool } from './support/pool.js';
 import { until } from './support/until.js';
 

@@ -3,13 +3,13 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Registry } from 'prom-client';
 import type { Config } from '../shared/config/config.js';
-import { Prices } from '../shared/ledger/prices.js';
 import type { Log } from '../shared/log.js';
+import { Prices } from '../shared/pricing/prices.js';
+import { Dispatcher } from '../shared/queue/dispatcher.js';
 import type { Connect } from '../shared/store/connect.js';
 import { keepPeriodBudgets } from '../shared/store/pool.js';
 import { Store } from '../shared/store/store.js';
-import { Dispatcher } from '../shared/submit/dispatcher.js';
-import { Resolver } from '../shared/submit/resolver.js';
+import { Resolver } from '../shared/work/resolver.js';
 import { createApp } from './app.js';
 import { Watcher } from './watcher.js';
 

@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import type { Express, Request, Response } from 'express';
 import { z } from 'zod';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
-import type { Submitter } from '../../shared/submit/intake.js';
 import { isJsonObject } from '../input/field-names.js';
 import type { Services } from '../services.js';
+import type { Submitter } from '../submit/intake.js';
 import { type Access, admit, type Caller } from './access.js';
 import { readJsonBody } from './json-body.js';
 

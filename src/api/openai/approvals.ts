@@ -1,6 +1,6 @@
 import type { JobFields } from '../../shared/domain/job-request.js';
 import { invalid } from '../../shared/domain/refusal.js';
-import type { Resolver } from '../../shared/submit/resolver.js';
+import type { Resolver } from '../../shared/work/resolver.js';
 
 /** Nobody can answer a waiting job in this protocol, so a tool that could make it wait is refused. */
 export function refuseWaiting(resolver: Resolver, fields: JobFields): void {

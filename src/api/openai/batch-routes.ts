@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { takePage } from '../../shared/store/listing.js';
-import { cancelWork } from '../../shared/submit/end-work.js';
+import { cancelWork } from '../../shared/work/end-work.js';
 import { type Call, type Route, route } from '../http/route.js';
 import { found } from '../routes/find.js';
 import { idQuery } from '../routes/queries.js';

@@ -3,11 +3,11 @@ import type { FileObject } from 'openai/resources/files';
 import { z } from 'zod';
 import { parseOrRefuse } from '../../shared/domain/refusal.js';
 import { takePage } from '../../shared/store/listing.js';
-import { deadlineForNewWork } from '../../shared/submit/intake.js';
 import { type Call, type Route, route } from '../http/route.js';
 import { readUpload } from '../input/multipart.js';
 import { found } from '../routes/find.js';
 import type { Services } from '../services.js';
+import { deadlineForNewWork } from '../submit/intake.js';
 import { BASE_PATH, limitSchema, listOf, newestFirst, openAiObject, retentionMs, unixTime } from './protocol.js';
 import {
   hideResultFile,

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { newId } from '../../shared/domain/ids.js';
 import { Refusal } from '../../shared/domain/refusal.js';
 import type { Store } from '../../shared/store/store.js';
-import { deadlineForNewWork } from '../../shared/submit/intake.js';
+import { deadlineForNewWork } from '../submit/intake.js';
 import { commit, OPENAI_PREFIX, Shelf, type Shelved } from './shelf.js';
 
 /** How long the chunks of an upload outlive an API that died while it stored them. */

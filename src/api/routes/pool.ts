@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { poolSchema } from '../../shared/domain/pool.js';
 import { readPool } from '../../shared/store/pool.js';
-import { resume } from '../../shared/submit/steer-batch.js';
 import { type Route, route } from '../http/route.js';
+import { resume } from '../submit/steer-batch.js';
 
 const okSchema = z.object({ status: z.literal('ok') });
 

@@ -2,10 +2,10 @@ import { BullMQAdapter } from '@bull-board/api/bullMQAdapter';
 import type { JobCounts, JobStatus, QueueAdapterOptions } from '@bull-board/api/typings/app';
 import type { Job as Entry, Queue } from 'bullmq';
 import { bullmq } from '../../shared/bullmq.js';
+import type { QueueEntry } from '../../shared/queue/dispatcher.js';
 import { readOpenBatches } from '../../shared/store/batches.js';
 import type { BatchRecord } from '../../shared/store/records.js';
 import type { Store } from '../../shared/store/store.js';
-import type { QueueEntry } from '../../shared/submit/dispatcher.js';
 import { batchCard, readJobCards } from './board-cards.js';
 
 abstract class StoreAdapter extends BullMQAdapter {

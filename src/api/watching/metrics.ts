@@ -3,7 +3,7 @@ import type { Config } from '../../shared/config/config.js';
 import { toUsd } from '../../shared/domain/money.js';
 import type { Pool } from '../../shared/domain/pool.js';
 import { BATCH_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
-import { Prices } from '../../shared/ledger/prices.js';
+import { Prices } from '../../shared/pricing/prices.js';
 import { keys } from '../../shared/store/keys.js';
 import { readPool } from '../../shared/store/pool.js';
 import type { ModelRecord, TallyRecord } from '../../shared/store/records.js';

@@ -4,7 +4,7 @@ import type { Job } from '../domain/job.js';
 import type { JsonObject } from '../domain/messages.js';
 import { toUsd } from '../domain/money.js';
 import { JOB_STATUSES, STOP_REASONS } from '../domain/status.js';
-import type { Obstacle } from '../ledger/boundable.js';
+import type { Obstacle } from '../pricing/boundable.js';
 import { eachJob, readJobRecords } from './jobs.js';
 import { keys } from './keys.js';
 import { portions } from './portions.js';

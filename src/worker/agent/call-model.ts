@@ -1,8 +1,8 @@
 import type { JobError } from '../../shared/domain/job.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
-import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/ledger/input-bound.js';
-import { serviceTier } from '../../shared/ledger/worst-case.js';
+import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/pricing/input-bound.js';
+import { serviceTier } from '../../shared/pricing/worst-case.js';
 import { describeReply } from './describe-reply.js';
 import { rateOf, refusedHold } from './holds.js';
 import type { Hold, HoldRequest, HoldResult } from './journal-port.js';

@@ -1,6 +1,6 @@
 import { DEMO_BASE_URL } from '../../shared/config/built-in-providers.js';
 import type { Config } from '../../shared/config/config.js';
-import { splitModel } from '../../shared/ledger/prices.js';
+import { splitModel } from '../../shared/pricing/prices.js';
 import type { Model } from '../agent/model-port.js';
 import { chatProtocol } from './chat.js';
 import { demoFetch } from './demo/demo-server.js';

@@ -1,9 +1,9 @@
 import { Conversation } from '../../shared/domain/conversation.js';
 import type { JobSpec } from '../../shared/domain/job-request.js';
+import type { QueueEntry } from '../../shared/queue/dispatcher.js';
 import { readLog } from '../../shared/store/logs.js';
 import { readSharedSpec, unpackSpec } from '../../shared/store/specs.js';
 import type { Store } from '../../shared/store/store.js';
-import type { QueueEntry } from '../../shared/submit/dispatcher.js';
 import { RedisJournal } from './journal.js';
 import { persistently } from './persistently.js';
 

@@ -1,13 +1,13 @@
 import type { Config } from '../../shared/config/config.js';
 import { randomToken } from '../../shared/domain/ids.js';
-import { describeUnpriced, whyUnbounded } from '../../shared/ledger/boundable.js';
-import { InputMeter } from '../../shared/ledger/input-bound.js';
-import { splitModel } from '../../shared/ledger/prices.js';
-import { envelopeBytes } from '../../shared/ledger/worst-case.js';
 import type { Log } from '../../shared/log.js';
+import { describeUnpriced, whyUnbounded } from '../../shared/pricing/boundable.js';
+import { InputMeter } from '../../shared/pricing/input-bound.js';
+import { splitModel } from '../../shared/pricing/prices.js';
+import { envelopeBytes } from '../../shared/pricing/worst-case.js';
 import { compileSchema } from '../../shared/schema/schema.js';
 import type { Store } from '../../shared/store/store.js';
-import type { Resolver } from '../../shared/submit/resolver.js';
+import type { Resolver } from '../../shared/work/resolver.js';
 import { failure, type Outcome, type Run } from '../agent/run.js';
 import type { Histograms } from '../histograms.js';
 import type { Models } from '../model/models.js';

@@ -4,7 +4,7 @@ import { hasEnded } from '../../shared/domain/status.js';
 import { readJob } from '../../shared/store/jobs.js';
 import { packSpec } from '../../shared/store/specs.js';
 import type { Store } from '../../shared/store/store.js';
-import type { Resolver } from '../../shared/submit/resolver.js';
+import type { Resolver } from '../../shared/work/resolver.js';
 import type { SubAgents } from '../agent/journal-port.js';
 import type { AgentTool, ToolOutcome } from '../agent/tool-port.js';
 import { cutResult } from '../tools/results.js';

@@ -1,5 +1,5 @@
 import type { Log } from '../../shared/log.js';
-import type { Dispatcher, NextPass } from '../../shared/submit/dispatcher.js';
+import type { Dispatcher, NextPass } from '../../shared/queue/dispatcher.js';
 
 const PAUSE_MS: Record<NextPass, number> = { now: 0, soon: 15, later: 200 };
 const HORIZON_MS = 500;

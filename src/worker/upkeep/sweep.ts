@@ -3,7 +3,7 @@ import { keys } from '../../shared/store/keys.js';
 import { WORKER_SILENCE_MS } from '../../shared/store/pool.js';
 import type { JobRecord } from '../../shared/store/records.js';
 import type { Store } from '../../shared/store/store.js';
-import { cancelWork, finishRows, removeWork } from '../../shared/submit/end-work.js';
+import { cancelWork, finishRows, removeWork } from '../../shared/work/end-work.js';
 
 const DAY_MS = 86_400_000;
 const MAX_IDLE_DAYS = 30;

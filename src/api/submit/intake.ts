@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import { Refusal } from '../domain/refusal.js';
-import type { Reply } from '../store/call-bundler.js';
-import { keys } from '../store/keys.js';
-import type { Store } from '../store/store.js';
-import type { Resolver } from './resolver.js';
+import { Refusal } from '../../shared/domain/refusal.js';
+import type { Reply } from '../../shared/store/call-bundler.js';
+import { keys } from '../../shared/store/keys.js';
+import type { Store } from '../../shared/store/store.js';
+import type { Resolver } from '../../shared/work/resolver.js';
 
 /** What accepting or changing work needs. */
 export interface Intake {

@@ -1,8 +1,8 @@
 import { setImmediate as yieldToOthers } from 'node:timers/promises';
-import type { BatchOptions, Row } from '../domain/batch.js';
-import type { JsonObject } from '../domain/messages.js';
-import { Refusal } from '../domain/refusal.js';
-import { MAX_BATCH_ROWS, MAX_FILLED_BATCH_BYTES } from '../domain/sizes.js';
+import type { BatchOptions, Row } from '../../shared/domain/batch.js';
+import type { JsonObject } from '../../shared/domain/messages.js';
+import { Refusal } from '../../shared/domain/refusal.js';
+import { MAX_BATCH_ROWS, MAX_FILLED_BATCH_BYTES } from '../../shared/domain/sizes.js';
 
 /** Rows that each bring a schema of their own take milliseconds to check, and other requests must get a turn. */
 export async function* politely<Item>(items: AsyncIterable<Item>): AsyncGenerator<Item> {

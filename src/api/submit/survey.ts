@@ -1,11 +1,11 @@
-import type { BatchOptions, DryRun, ResultColumns, Row } from '../domain/batch.js';
-import { type JobSpec, jobFieldsSchema } from '../domain/job-request.js';
-import { toNanos, toUsd } from '../domain/money.js';
-import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../domain/refusal.js';
-import { refuseWebhookUrl } from '../domain/webhook-address.js';
-import { worstCase } from '../ledger/worst-case.js';
-import { sharedSpec } from '../store/specs.js';
-import type { Obstacles, ResolvedJob, Resolver } from './resolver.js';
+import type { BatchOptions, DryRun, ResultColumns, Row } from '../../shared/domain/batch.js';
+import { type JobSpec, jobFieldsSchema } from '../../shared/domain/job-request.js';
+import { toNanos, toUsd } from '../../shared/domain/money.js';
+import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../../shared/domain/refusal.js';
+import { refuseWebhookUrl } from '../../shared/domain/webhook-address.js';
+import { worstCase } from '../../shared/pricing/worst-case.js';
+import { sharedSpec } from '../../shared/store/specs.js';
+import type { Obstacles, ResolvedJob, Resolver } from '../../shared/work/resolver.js';
 import { withinSizes } from './row-passes.js';
 
 const MAX_PROBLEMS = 100;

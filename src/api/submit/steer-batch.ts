@@ -1,17 +1,17 @@
-import type { ContinueBatch, RetryBatch } from '../domain/batch.js';
-import { type Budget, givenLimits, type JobFields, type JobSpec } from '../domain/job-request.js';
-import { LIMIT_KEYS } from '../domain/limits.js';
-import { invalid, Refusal } from '../domain/refusal.js';
-import { MAX_FILLED_BATCH_BYTES } from '../domain/sizes.js';
-import { hasEnded, type StopReason } from '../domain/status.js';
-import { readAbout, readRows } from '../store/batches.js';
-import { keys } from '../store/keys.js';
-import { portions } from '../store/portions.js';
-import { type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../store/records.js';
-import { readSpecs } from '../store/specs.js';
+import type { ContinueBatch, RetryBatch } from '../../shared/domain/batch.js';
+import { type Budget, givenLimits, type JobFields, type JobSpec } from '../../shared/domain/job-request.js';
+import { LIMIT_KEYS } from '../../shared/domain/limits.js';
+import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { MAX_FILLED_BATCH_BYTES } from '../../shared/domain/sizes.js';
+import { hasEnded, type StopReason } from '../../shared/domain/status.js';
+import { readAbout, readRows } from '../../shared/store/batches.js';
+import { keys } from '../../shared/store/keys.js';
+import { portions } from '../../shared/store/portions.js';
+import { type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
+import { readSpecs } from '../../shared/store/specs.js';
+import { refuseUnder } from '../../shared/work/resolver.js';
 import { deadlineForChange, type Intake, refuseIfLate } from './intake.js';
 import { budgetTooLow, checkReopening, continuedSpec, type Reopening, reopenJobs } from './reopen.js';
-import { refuseUnder } from './resolver.js';
 import { addColumns } from './survey.js';
 
 export async function continueBatch(intake: Intake, batch: BatchRecord, request: ContinueBatch): Promise<void> {

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { BatchOptions, Row } from '../domain/batch.js';
-import { newId } from '../domain/ids.js';
-import type { JobSpec } from '../domain/job-request.js';
-import type { JsonObject } from '../domain/messages.js';
-import type { AboutBatch } from '../store/batches.js';
-import { storedBudget } from '../store/records.js';
-import { packSpec } from '../store/specs.js';
+import type { BatchOptions, Row } from '../../shared/domain/batch.js';
+import { newId } from '../../shared/domain/ids.js';
+import type { JobSpec } from '../../shared/domain/job-request.js';
+import type { JsonObject } from '../../shared/domain/messages.js';
+import type { AboutBatch } from '../../shared/store/batches.js';
+import { storedBudget } from '../../shared/store/records.js';
+import { packSpec } from '../../shared/store/specs.js';
+import { removeWork } from '../../shared/work/end-work.js';
 import { chunks } from './chunks.js';
-import { removeWork } from './end-work.js';
 import {
   acceptedEarlier,
   acceptedId,

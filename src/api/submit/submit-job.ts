@@ -1,6 +1,6 @@
-import { newId } from '../domain/ids.js';
-import type { JobFields, JobSpec } from '../domain/job-request.js';
-import { packSpec } from '../store/specs.js';
+import { newId } from '../../shared/domain/ids.js';
+import type { JobFields, JobSpec } from '../../shared/domain/job-request.js';
+import { packSpec } from '../../shared/store/specs.js';
 import {
   acceptedEarlier,
   acceptedId,

@@ -1,11 +1,11 @@
-import { randomToken } from '../domain/ids.js';
-import { type Budget, type ContinueJob, givenLimits, type JobSpec } from '../domain/job-request.js';
-import type { Entry } from '../domain/log.js';
-import { toUsd } from '../domain/money.js';
-import { invalid, Refusal } from '../domain/refusal.js';
-import { hasEnded } from '../domain/status.js';
-import { type Account, type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../store/records.js';
-import { packSpec, readSharedSpec, readSpecs } from '../store/specs.js';
+import { randomToken } from '../../shared/domain/ids.js';
+import { type Budget, type ContinueJob, givenLimits, type JobSpec } from '../../shared/domain/job-request.js';
+import type { Entry } from '../../shared/domain/log.js';
+import { toUsd } from '../../shared/domain/money.js';
+import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { hasEnded } from '../../shared/domain/status.js';
+import { type Account, type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
+import { packSpec, readSharedSpec, readSpecs } from '../../shared/store/specs.js';
 import { chunks } from './chunks.js';
 import { deadlineForNewWork, type Intake, refuseIfLate } from './intake.js';
 

@@ -1,12 +1,12 @@
-import { Conversation } from '../domain/conversation.js';
-import type { ToolAnswer } from '../domain/job-request.js';
-import { addCounts, type Entry, type Step, toolResult } from '../domain/log.js';
-import type { ToolCall } from '../domain/messages.js';
-import { invalid, Refusal } from '../domain/refusal.js';
-import { readFamily } from '../store/jobs.js';
-import { readLog } from '../store/logs.js';
-import type { JobRecord } from '../store/records.js';
-import type { Store } from '../store/store.js';
+import { Conversation } from '../../shared/domain/conversation.js';
+import type { ToolAnswer } from '../../shared/domain/job-request.js';
+import { addCounts, type Entry, type Step, toolResult } from '../../shared/domain/log.js';
+import type { ToolCall } from '../../shared/domain/messages.js';
+import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { readFamily } from '../../shared/store/jobs.js';
+import { readLog } from '../../shared/store/logs.js';
+import type { JobRecord } from '../../shared/store/records.js';
+import type { Store } from '../../shared/store/store.js';
 import type { Intake } from './intake.js';
 
 interface Member {
