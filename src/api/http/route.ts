@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Express, Request, Response } from 'express';
 import { z } from 'zod';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
 import { isJsonObject } from '../input/field-names.js';
 import type { Services } from '../services.js';
@@ -59,7 +60,7 @@ export function mountRoute(app: Express, route: Route, services: Services): void
     const body = route.body && parseOrRefuse(route.body, await readJsonBody(request));
     const id = String(request.params.id ?? '');
     const reply = await route.handle({ services, caller, id, query, body, request, response, gone: gone.signal });
-    if (reply !== undefined) response.json(reply);
+    if (reply !== undefined) response.type('json').send(stringifyJson(reply));
   });
 }
 

@@ -1,5 +1,6 @@
 import type { ChatCompletion } from 'openai/resources/chat/completions';
 import type { Job } from '../../shared/domain/job.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import type { ReplyEntry } from '../../shared/domain/log.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { readLastReply } from '../../shared/store/logs.js';
@@ -36,7 +37,7 @@ export async function completionOf(store: Store, job: Job): Promise<Completion> 
 function choiceOf({ stop_reason, output }: Job, reply: ReplyEntry | undefined): ChatCompletion.Choice {
   const text = reply ? textOf(reply.message) : null;
   // Under an agent's output_schema, the output is the checked value, without any code fence around it.
-  const content = output !== null && typeof output !== 'string' ? JSON.stringify(output) : text;
+  const content = output !== null && typeof output !== 'string' ? stringifyJson(output) : text;
   const choice = { index: 0, logprobs: null, message: { role: 'assistant', content, refusal: null } } as const;
   if (stop_reason === 'refusal') {
     const message = { ...choice.message, content: null, refusal: text };

@@ -1,4 +1,5 @@
 import type { Job } from '../../shared/domain/job.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { readRows } from '../../shared/store/batches.js';
 import { describeJobs } from '../../shared/store/jobs.js';
 import { keys } from '../../shared/store/keys.js';
@@ -46,7 +47,7 @@ export async function* resultLines(store: Store, { batch, kind }: ResultFile): A
     const wanted = rows.filter((row) => hasAnswer(row) === (kind === 'output'));
     for (const portion of await portions(store, wanted, (row) => keys.spec(row.id))) {
       const jobs = await describeJobs(store, portion);
-      yield* await Promise.all(jobs.map(async (job) => `${JSON.stringify(await lineOf(store, batch, job))}\n`));
+      yield* await Promise.all(jobs.map(async (job) => `${stringifyJson(await lineOf(store, batch, job))}\n`));
     }
   }
 }

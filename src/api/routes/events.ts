@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { withoutResponseItems } from '../../shared/domain/conversation.js';
+import { parseJson, stringifyJson } from '../../shared/domain/json.js';
 import type { Entry } from '../../shared/domain/log.js';
 import { invalid } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
@@ -27,7 +28,7 @@ export async function streamEvents(call: Call): Promise<void> {
   if (hasEnded(status) && lastEventId === logLength) return void response.status(204).end();
 
   const stream = new EventStream(call, lastEventId);
-  const stopListening = watcher.listen(channels.text(id), (message) => stream.addText(JSON.parse(message)));
+  const stopListening = watcher.listen(channels.text(id), (message) => stream.addText(parseJson(message)));
   const watch = watcher.watch(id, gone);
   const keepAlive = setInterval(() => response.write(': still here\n\n'), KEEP_ALIVE_MS);
   try {
@@ -96,7 +97,7 @@ class EventStream {
 }
 
 function frame(type: string, data: object): string {
-  return `event: ${type}\ndata: ${JSON.stringify({ type, ...data })}\n\n`;
+  return `event: ${type}\ndata: ${stringifyJson({ type, ...data })}\n\n`;
 }
 
 function describe(entry: Entry): object | undefined {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { parseId } from '../../shared/domain/ids.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 
 export const waitQuery = z.strictObject({
   wait: z.coerce
@@ -32,7 +33,7 @@ export async function fillPage<Item>(
   let characters = 0;
   for await (const item of items) {
     if (characters >= MAX_PAGE_CHARACTERS) return { data, has_more: true };
-    characters += JSON.stringify(item).length;
+    characters += stringifyJson(item).length;
     data.push(item);
   }
   return { data, has_more: hasMore };

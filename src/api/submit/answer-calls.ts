@@ -1,5 +1,6 @@
 import { Conversation } from '../../shared/domain/conversation.js';
 import type { ToolAnswer } from '../../shared/domain/job-request.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Entry, type Step, toolResult } from '../../shared/domain/log.js';
 import type { ToolCall } from '../../shared/domain/messages.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
@@ -38,12 +39,12 @@ async function tryToDeliver(store: Store, job: JobRecord, answers: ToolAnswer[])
       job: id,
       log_length: log.length,
       counts: steps.reduce(addCounts, {}),
-      pending: pending.length > 0 ? JSON.stringify(pending) : undefined,
+      pending: pending.length > 0 ? stringifyJson(pending) : undefined,
     };
     const [word] = await store.run(
       'deliver',
       args,
-      steps.map((step) => JSON.stringify({ ...step, at: Date.now() })),
+      steps.map((step) => stringifyJson({ ...step, at: Date.now() })),
     );
     if (word !== 'delivered') return false;
   }

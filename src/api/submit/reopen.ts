@@ -1,5 +1,6 @@
 import { randomToken } from '../../shared/domain/ids.js';
 import { type Budget, type ContinueJob, givenLimits, type JobSpec } from '../../shared/domain/job-request.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import type { Entry } from '../../shared/domain/log.js';
 import { toUsd } from '../../shared/domain/money.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
@@ -96,7 +97,7 @@ export async function reopenJobs(
       request: randomToken(),
       deadline: await deadlineForNewWork(store),
     };
-    const replies = await store.run('reopen-jobs', args, [JSON.stringify(entry), ...chunk.map((job) => job.spec)]);
+    const replies = await store.run('reopen-jobs', args, [stringifyJson(entry), ...chunk.map((job) => job.spec)]);
     refuseIfLate(replies);
     reopened += replies.filter((word) => word === 'reopened').length;
   }

@@ -1,5 +1,6 @@
 import type { ContinueBatch, RetryBatch } from '../../shared/domain/batch.js';
 import { type Budget, givenLimits, type JobFields, type JobSpec } from '../../shared/domain/job-request.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { LIMIT_KEYS } from '../../shared/domain/limits.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { MAX_FILLED_BATCH_BYTES } from '../../shared/domain/sizes.js';
@@ -65,14 +66,14 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
       yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget };
     }
   }
-  let rowsThatFit = MAX_FILLED_BATCH_BYTES / JSON.stringify(overrides).length;
+  let rowsThatFit = MAX_FILLED_BATCH_BYTES / stringifyJson(overrides).length;
   for await (const reopening of reopenings()) {
     checkReopening(intake, reopening, budgetOf(batch));
     if (--rowsThatFit < 0) throw overridesTooLarge();
   }
   const [missingId] = missingIds;
   if (missingId !== undefined)
-    throw invalid('custom_ids', `The batch has no row with the custom_id ${JSON.stringify(missingId)}.`);
+    throw invalid('custom_ids', `The batch has no row with the custom_id ${stringifyJson(missingId)}.`);
   await addOutputColumns(intake, batch.id, (overrides.output_schema ?? agent.output_schema)?.properties);
   await reopenJobs(intake, reopenings(), batch.id, { afresh: true });
 }
@@ -126,7 +127,7 @@ async function addOutputColumns({ store }: Intake, batchId: string, properties: 
   addColumns(output, properties);
   await store.redis.set(
     keys.about(batchId),
-    JSON.stringify({ ...about, columns: { ...about.columns, output: [...output] } }),
+    stringifyJson({ ...about, columns: { ...about.columns, output: [...output] } }),
     'XX',
   );
 }

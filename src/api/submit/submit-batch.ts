@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { BatchOptions, Row } from '../../shared/domain/batch.js';
 import { newId } from '../../shared/domain/ids.js';
 import type { JobSpec } from '../../shared/domain/job-request.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import type { AboutBatch } from '../../shared/store/batches.js';
 import { storedBudget } from '../../shared/store/records.js';
@@ -118,8 +119,8 @@ async function commit(
   const args = { batch, settings, deadline: await deadlineForChange(store), idempotency: storedIdempotency(submitter) };
   return acceptedId(
     await store.run('commit-batch', args, [
-      JSON.stringify({ ...survey.shared, never_wait: request.neverPause }),
-      JSON.stringify(about),
+      stringifyJson({ ...survey.shared, never_wait: request.neverPause }),
+      stringifyJson(about),
     ]),
   );
 }

@@ -1,4 +1,5 @@
 import type { JobSpec } from '../../shared/domain/job-request.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { ENDED_STATUSES, JOB_STATUSES } from '../../shared/domain/status.js';
 import { readJobRecords } from '../../shared/store/jobs.js';
@@ -39,7 +40,7 @@ function jobCard(job: JobRecord, spec: JobSpec, output: unknown): Card {
     startOf(spec.model, HEADING_CHARACTERS),
     startOf(prompt, HEADING_CHARACTERS),
   ];
-  const answer = typeof output === 'string' ? output : JSON.stringify(output);
+  const answer = typeof output === 'string' ? output : stringifyJson(output);
   return {
     name: heading.join(' · '),
     data: {

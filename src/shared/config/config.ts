@@ -12,6 +12,8 @@ export interface RateLimits {
 export interface ProviderConfig extends RateLimits {
   base_url: string;
   api_key?: string;
+  /** Sent with each call. */
+  headers?: Record<string, string>;
   api: 'chat' | 'responses';
   output_cap_field: 'max_tokens' | 'max_completion_tokens';
   input_margin_tokens: number;

@@ -28,6 +28,7 @@ const providerSchema = z
   .strictObject({
     base_url: httpUrlSchema,
     api_key: keySchema,
+    headers: headersSchema,
     api: z.enum(['chat', 'responses']),
     output_cap_field: z.enum(['max_tokens', 'max_completion_tokens']),
     input_margin_tokens: z.int({ error: 'must be a whole number, 0 or more.' }).min(0),

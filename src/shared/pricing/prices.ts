@@ -1,6 +1,8 @@
 import type { ModelPrice } from '@pydantic/genai-prices';
 import { BUILT_IN_PROVIDERS } from '../config/built-in-providers.js';
 import type { Config, ModelConfig } from '../config/config.js';
+import type { JsonObject } from '../domain/messages.js';
+import { NANOS_PER_USD, roundUp } from '../domain/money.js';
 import { type Price, priceFrom } from './price.js';
 import { findInTable, uncappedTokensOf } from './price-table.js';
 
@@ -15,6 +17,8 @@ export interface ModelInfo {
   uncappedTokens: number;
   /** Null when unknown. */
   price: Price | null;
+  /** A job's params, with whatever makes the provider keep to this price. `heldInput` is null where no cap is sent. */
+  paramsAtPrice(params: JsonObject, heldInput: number | null): JsonObject;
 }
 
 const MAX_CACHED_MODELS = 1000;
@@ -64,6 +68,8 @@ export class Prices {
       maxOutputTokens: configured?.max_output_tokens,
       uncappedTokens: uncappedTokensOf(name),
       price,
+      paramsAtPrice: (params, heldInput) =>
+        provider === 'openrouter' && price && heldInput !== null ? withPriceLimit(params, price, heldInput) : params,
     };
   }
 }
@@ -81,4 +87,15 @@ function ratesOf(model: ModelConfig): ModelPrice {
 function fixedPrice(card: ModelPrice): Price {
   const tariff = { now: card, possible: [card] };
   return priceFrom(() => tariff);
+}
+
+/** OpenRouter picks among a model's hosts, some dearer than its listed price, unless it is told the most to pay. */
+function withPriceLimit(params: JsonObject, price: Price, inputTokens: number): JsonObject {
+  const { inputNanos, nanosPerOutputToken } = price.dearest(inputTokens, null);
+  const max_price = { prompt: usdPerMtok(inputNanos / inputTokens), completion: usdPerMtok(nanosPerOutputToken) };
+  return { ...params, provider: { max_price, ...(params.provider as JsonObject | undefined) } };
+}
+
+function usdPerMtok(nanosPerToken: number): number {
+  return roundUp(nanosPerToken) / (NANOS_PER_USD / 1e6);
 }

@@ -1,6 +1,7 @@
 import type { Batch, Counts, ResultColumns } from '../domain/batch.js';
 import { rowId } from '../domain/ids.js';
 import type { Job } from '../domain/job.js';
+import { parseJson } from '../domain/json.js';
 import type { JsonObject } from '../domain/messages.js';
 import { toUsd } from '../domain/money.js';
 import { JOB_STATUSES, STOP_REASONS } from '../domain/status.js';
@@ -39,7 +40,7 @@ export async function readBatchRecords(store: Store, ids: readonly string[]): Pr
 }
 
 export async function readAbout(store: Store, id: string): Promise<AboutBatch | undefined> {
-  return JSON.parse((await store.redis.get(keys.about(id))) ?? 'null') ?? undefined;
+  return parseJson<AboutBatch | null>((await store.redis.get(keys.about(id))) ?? 'null') ?? undefined;
 }
 
 export async function readBatch(store: Store, id: string): Promise<Batch | undefined> {

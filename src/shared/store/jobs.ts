@@ -1,5 +1,6 @@
 import type { Job } from '../domain/job.js';
 import type { JobSpec } from '../domain/job-request.js';
+import { parseJson } from '../domain/json.js';
 import type { ToolCall } from '../domain/messages.js';
 import { keys } from './keys.js';
 import { readOutput } from './logs.js';
@@ -53,7 +54,7 @@ export async function readFamily(store: Store, job: JobRecord): Promise<JobRecor
 }
 
 async function pendingCalls(store: Store, job: JobRecord): Promise<ToolCall[]> {
-  return (await readFamily(store, job)).flatMap((member) => JSON.parse(member.pending ?? '[]'));
+  return (await readFamily(store, job)).flatMap((member) => parseJson(member.pending ?? '[]'));
 }
 
 function describeJob(job: JobRecord, spec: JobSpec, output: unknown, pending: ToolCall[]): Job {

@@ -1,3 +1,4 @@
+import { parseJson } from '../domain/json.js';
 import type { Entry, ReplyEntry } from '../domain/log.js';
 import { textOf } from '../domain/messages.js';
 import { hasEnded } from '../domain/status.js';
@@ -10,7 +11,7 @@ export const LOG_PAGE = 100;
 const LOG_TAIL = 8;
 
 export async function readLogPage(store: Store, jobId: string, from: number, count = LOG_PAGE): Promise<Entry[]> {
-  return (await store.redis.lrange(keys.log(jobId), from, from + count - 1)).map((entry) => JSON.parse(entry));
+  return (await store.redis.lrange(keys.log(jobId), from, from + count - 1)).map((entry) => parseJson(entry));
 }
 
 export async function readLog(store: Store, jobId: string, length = Number.POSITIVE_INFINITY): Promise<Entry[]> {
@@ -29,7 +30,7 @@ export async function readOutput(store: Store, { id, status, turns }: JobRecord)
     return reply ? textOf(reply.message) : null;
   }
   if (!hasEnded(status)) return null;
-  const last: Entry | null = JSON.parse((await store.redis.lindex(keys.log(id), -1)) ?? 'null');
+  const last: Entry | null = parseJson((await store.redis.lindex(keys.log(id), -1)) ?? 'null');
   return last?.type === 'job.finished' ? last.output : null;
 }
 
@@ -37,7 +38,7 @@ export async function readOutput(store: Store, { id, status, turns }: JobRecord)
 export async function readLastReply({ redis }: Store, jobId: string): Promise<ReplyEntry | undefined> {
   for (let end = -1; ; end -= LOG_TAIL) {
     const page = await redis.lrange(keys.log(jobId), end - LOG_TAIL + 1, end);
-    for (const entry of page.map((json): Entry => JSON.parse(json)).reverse()) {
+    for (const entry of page.map((json): Entry => parseJson(json)).reverse()) {
       if (entry.type === 'model.reply') return entry;
       if (entry.type === 'job.continued' && entry.afresh) return undefined;
     }

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { JobFields, JobSpec } from '../domain/job-request.js';
+import { parseJson, stringifyJson } from '../domain/json.js';
 import type { JsonObject } from '../domain/messages.js';
 import { keys } from './keys.js';
 import type { JobRecord } from './records.js';
@@ -19,15 +20,15 @@ export function packSpec(spec: JobSpec, shared: Partial<JobSpec> = {}): string {
   for (const field of Object.keys(spec) as (keyof JobSpec)[]) {
     if (spec[field] !== shared[field] && !isDeepStrictEqual(spec[field], shared[field])) own[field] = spec[field];
   }
-  return JSON.stringify(own);
+  return stringifyJson(own);
 }
 
 export function unpackSpec(own: string, shared: Partial<JobSpec>): JobSpec {
-  return { ...shared, ...JSON.parse(own) };
+  return { ...shared, ...parseJson<JobSpec>(own) };
 }
 
 export async function readSharedSpec(store: Store, batchId: string): Promise<Partial<JobSpec>> {
-  return JSON.parse((await store.redis.get(keys.spec(batchId))) ?? '{}');
+  return parseJson((await store.redis.get(keys.spec(batchId))) ?? '{}');
 }
 
 /** Undefined for a job that has been removed since its record was read. */

@@ -1,5 +1,4 @@
 import type { JobError } from '../../shared/domain/job.js';
-import type { JsonObject } from '../../shared/domain/messages.js';
 import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
 import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/pricing/input-bound.js';
 import { serviceTier } from '../../shared/pricing/worst-case.js';
@@ -21,7 +20,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   if (hold.kind !== 'held') return refusedHold(run, hold);
 
   const cap = hold.cap === null ? null : Math.min(hold.cap, fullCap(run));
-  const params = cap === null ? run.spec.params : withPriceLimit(run, input.tokens);
+  const params = run.modelInfo.paramsAtPrice(run.spec.params, cap === null ? null : input.tokens);
   const result = await run.model.call(requestFor(run, cap, params), run.signal, run.onText);
   const cost = settle(run, hold, result);
   if (result.kind === 'failure') return afterFailure(run, result, cap);
@@ -55,18 +54,6 @@ function requestFor({ spec, conversation, tools }: Run, cap: number | null, para
     params,
     maxOutputTokens: cap,
   };
-}
-
-/** OpenRouter picks among a model's hosts, some dearer than its listed price, unless it is told the most to pay. */
-function withPriceLimit({ spec: { params }, modelInfo, provider }: Run, inputTokens: number): JsonObject {
-  if (provider.name !== 'openrouter' || !modelInfo.price) return params;
-  const { inputNanos, nanosPerOutputToken } = modelInfo.price.dearest(inputTokens, null);
-  const max_price = { prompt: usdPerMtok(inputNanos / inputTokens), completion: usdPerMtok(nanosPerOutputToken) };
-  return { ...params, provider: { max_price, ...(params.provider as JsonObject | undefined) } };
-}
-
-function usdPerMtok(nanosPerToken: number): number {
-  return roundUp(nanosPerToken) / (NANOS_PER_USD / 1e6);
 }
 
 async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {

@@ -1,4 +1,5 @@
 import type { JobError } from '../../shared/domain/job.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { statusAfter } from '../../shared/domain/status.js';
 import { type Ending, failure, type Outcome } from '../agent/run.js';
@@ -23,7 +24,7 @@ export async function concludeRun(services: Services, claim: Claim, outcome: Out
     await journal.send('park', {
       awaits: outcome.awaits,
       detail: outcome.detail,
-      pending: pending.length > 0 ? JSON.stringify(pending) : undefined,
+      pending: pending.length > 0 ? stringifyJson(pending) : undefined,
     });
   } else {
     // A run that has lost its job may still know what its last call cost.
@@ -46,7 +47,7 @@ async function finish(
   const { lastReply, used } = claim.conversation.invocation;
   const { reason, detail, errorCode, output = lastReply ? textOf(lastReply.message) : null } = ending;
   const stored = { status: statusAfter(reason), stop_reason: reason, detail, error_code: errorCode };
-  const [word, turns, cost] = await claim.journal.send('finish', { ending: stored, output: JSON.stringify(output) });
+  const [word, turns, cost] = await claim.journal.send('finish', { ending: stored, output: stringifyJson(output) });
   if (word !== 'finished') return undefined;
 
   histograms.observeJob(resolver.prices.of(claim.spec.model).label, {

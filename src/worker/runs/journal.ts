@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Conversation } from '../../shared/domain/conversation.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Counts, type Step } from '../../shared/domain/log.js';
 import type { Reply } from '../../shared/store/call-bundler.js';
 import type { ScriptName } from '../../shared/store/scripts.js';
@@ -35,7 +36,7 @@ export class RedisJournal implements Journal {
   ) {}
 
   record(step: Step): void {
-    this.entries.push(JSON.stringify({ ...step, at: Date.now() }));
+    this.entries.push(stringifyJson({ ...step, at: Date.now() }));
     this.conversation.apply(step);
     this.unsaved ??= {};
     if (!PROGRESS.includes(step.type)) return;
@@ -93,7 +94,7 @@ export class RedisJournal implements Journal {
   publishText(text: string): void {
     const { store, job, token } = this;
     if (text && store.redis.status === 'ready')
-      this.lastText = store.run('publish-text', { job, token }, [JSON.stringify(text)]).catch(() => {});
+      this.lastText = store.run('publish-text', { job, token }, [stringifyJson(text)]).catch(() => {});
   }
 
   send(script: ScriptName, args?: object): Promise<Reply> {

@@ -1,4 +1,5 @@
 import { newId } from '../../shared/domain/ids.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { Refusal } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
 import { readJob } from '../../shared/store/jobs.js';
@@ -42,7 +43,7 @@ export class StoredSubAgents implements SubAgents {
     const job = await persistently(() => readJob(this.store, jobId));
     if (!job || !hasEnded(job.status)) return undefined;
     const { stop_reason, detail, output } = job;
-    const content = JSON.stringify({ stop_reason, detail: detail ?? undefined, output });
+    const content = stringifyJson({ stop_reason, detail: detail ?? undefined, output });
     return {
       content: tool ? cutResult(content, tool.config.max_result_bytes) : content,
       failure: job.status === 'failed' || job.status === 'cancelled' ? 'error' : null,

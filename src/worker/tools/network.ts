@@ -1,6 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
-import { Agent, buildConnector } from 'undici';
 import type { ToolOutcome } from '../agent/tool-port.js';
+import { neverConnected } from '../connections.js';
 
 type Failure = NonNullable<ToolOutcome['failure']>;
 
@@ -15,22 +15,6 @@ const FAILURE_BY_STATUS: Record<number, Failure> = {
   504: 'lost',
   524: 'lost',
 };
-
-const failuresToConnect = new WeakSet<Error>();
-
-/** Connections to tools. It has no time-outs once connected, because each tool has its own. */
-export function openToolAgent(): Agent {
-  const connect = buildConnector({});
-  return new Agent({
-    headersTimeout: 0,
-    bodyTimeout: 0,
-    connect: (options, done) =>
-      connect(options, (...result) => {
-        if (result[0]) failuresToConnect.add(result[0]);
-        done(...result);
-      }),
-  });
-}
 
 /** undici ignores a user and password in a URL, and fetch refuses them, so they become a header. Names are lowered. */
 export function endpointOf(
@@ -51,15 +35,12 @@ export function basicCredentials({ username, password }: URL): string {
   return Buffer.from(percentDecode(`${username}:${password}`)).toString('base64');
 }
 
-/**
- * Only an error raised while connecting proves that nothing was sent: the same code, such as ECONNRESET, can also come
- * after the tool has acted. The error's message is left out because it holds the address.
- */
+/** The error's message is left out because it holds the address. */
 export function networkFailure(error: unknown): ToolOutcome {
   // fetch wraps the socket's error.
   const cause = (error instanceof TypeError && error.cause ? error.cause : error) as NodeJS.ErrnoException;
   const code = typeof cause.code === 'string' ? ` (${cause.code})` : '';
-  return failuresToConnect.has(cause)
+  return neverConnected(cause)
     ? { content: `The tool could not be reached${code}.`, failure: 'unreachable' }
     : { content: `The tool gave no full answer${code}. The call may or may not have taken effect.`, failure: 'lost' };
 }

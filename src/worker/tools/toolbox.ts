@@ -1,3 +1,4 @@
+import type { Dispatcher } from 'undici';
 import type { Config, ToolConfig } from '../../shared/config/config.js';
 import { withoutSecrets } from '../../shared/config/secrets.js';
 import { StartupError } from '../../shared/config/startup-error.js';
@@ -5,11 +6,11 @@ import type { JobSpec } from '../../shared/domain/job-request.js';
 import type { FunctionTool } from '../../shared/domain/messages.js';
 import type { Log } from '../../shared/log.js';
 import type { Tool, Tools } from '../agent/tool-port.js';
+import { openConnections } from '../connections.js';
 import { agentTool, callerTool } from './definitions.js';
 import { httpTool } from './http-tool.js';
 import type { McpSource } from './mcp/source.js';
 import { moduleTool } from './module-tool.js';
-import { openToolAgent } from './network.js';
 import { messageOf } from './results.js';
 
 /** `unavailable` would hit any job with that tool; `invalid` is this job's own fault. */
@@ -22,12 +23,11 @@ export interface ToolProblem {
 export class Toolbox {
   private readonly tools = new Map<string, Tool>();
   private readonly servers = new Map<string, McpSource>();
-  private readonly dispatcher = openToolAgent();
 
-  private constructor() {}
+  private constructor(private readonly dispatcher: Dispatcher) {}
 
   static async open(config: Config, log: Log): Promise<Toolbox> {
-    const toolbox = new Toolbox();
+    const toolbox = new Toolbox(openConnections(config));
     for (const [name, tool] of config.tools) {
       try {
         await toolbox.add(name, tool, config.secrets, log);
