@@ -1,3 +1,4 @@
+import { endOfString } from './json.js';
 import { Refusal } from './refusal.js';
 
 export const MAX_BATCH_ROWS = 100_000;
@@ -6,6 +7,31 @@ export const MAX_BATCH_BYTES = 200 * 1024 * 1024;
 export const MAX_FILLED_BATCH_BYTES = 500 * 1024 * 1024;
 export const MAX_JOB_BYTES = 8 * 1024 * 1024;
 export const MAX_JSON_DEPTH = 64;
+/** Every object, array, string, number, boolean and null counts as one. Each costs far more memory than its bytes. */
+export const MAX_JSON_VALUES = 100_000;
+
+/** Refuses JSON that is nested too deeply or has too many values, before a parser has spent anything on it. */
+export function refuseCostlyJson(text: string): void {
+  let depth = 0;
+  let values = 1;
+  let justOpened = false;
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at] as string;
+    if (char <= ' ') continue;
+    const closes = char === ']' || char === '}';
+    if (char === ',' || (justOpened && !closes)) values++;
+    justOpened = char === '[' || char === '{';
+    if (justOpened) depth++;
+    else if (closes) depth--;
+    else if (char === '"') at = endOfString(text, at);
+    if (depth > MAX_JSON_DEPTH) {
+      throw new Refusal('invalid_request', `JSON may be nested at most ${MAX_JSON_DEPTH} levels deep.`);
+    }
+    if (values > MAX_JSON_VALUES) {
+      throw new Refusal('too_large', `JSON may have at most ${MAX_JSON_VALUES.toLocaleString('en')} values.`);
+    }
+  }
+}
 
 export function refuseDeepJson(value: unknown, depth = 1): void {
   if (typeof value !== 'object' || value === null) return;
