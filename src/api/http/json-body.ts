@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { parseJson } from '../../shared/domain/json.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
-import { MAX_JOB_BYTES, refuseDeepJson } from '../../shared/domain/sizes.js';
+import { MAX_JOB_BYTES, refuseCostlyJson } from '../../shared/domain/sizes.js';
 import { limitedBody } from '../input/spool.js';
 import { decodeUtf8 } from '../input/text.js';
 
@@ -9,12 +10,10 @@ import { decodeUtf8 } from '../input/text.js';
 export async function readJsonBody(request: IncomingMessage): Promise<unknown> {
   const tooLarge = (): Refusal => new Refusal('too_large', `A request may be at most ${MAX_JOB_BYTES / 2 ** 20} MB.`);
   const json = await text(decodeUtf8(limitedBody(request, MAX_JOB_BYTES, tooLarge), null));
-  let body: unknown;
+  refuseCostlyJson(json);
   try {
-    body = JSON.parse(json || '{}');
+    return parseJson(json || '{}');
   } catch (error) {
     throw invalid(null, `The body is not valid JSON (${(error as Error).message}).`);
   }
-  refuseDeepJson(body);
-  return body;
 }

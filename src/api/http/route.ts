@@ -1,9 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { Express, Request, Response } from 'express';
 import { z } from 'zod';
-import { stringifyJson } from '../../shared/domain/json.js';
+import { canonicalJson, stringifyJson } from '../../shared/domain/json.js';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
-import { isJsonObject } from '../input/field-names.js';
 import type { Services } from '../services.js';
 import type { Submitter } from '../submit/intake.js';
 import { type Access, admit, type Caller } from './access.js';
@@ -74,10 +73,6 @@ export async function submitterOf(
   if (key.length > MAX_IDEMPOTENCY_KEY)
     throw invalid('Idempotency-Key', `An Idempotency-Key may have at most ${MAX_IDEMPOTENCY_KEY} characters.`);
   const hash = createHash('sha256');
-  for (const values of parts) for await (const value of values) hash.update(JSON.stringify(value, withSortedKeys));
+  for (const values of parts) for await (const value of values) hash.update(canonicalJson(value));
   return { owner: caller.owner, idempotency: { key, fingerprint: hash.digest('base64url') } };
-}
-
-function withSortedKeys(_key: string, value: unknown): unknown {
-  return isJsonObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 }

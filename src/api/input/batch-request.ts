@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { type BatchOptions, batchOptionsSchema, type Row } from '../../shared/domain/batch.js';
+import { isJsonObject, parseJson } from '../../shared/domain/json.js';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
-import { refuseDeepJson } from '../../shared/domain/sizes.js';
-import { isJsonObject } from './field-names.js';
+import { refuseCostlyJson } from '../../shared/domain/sizes.js';
 import { readJsonDocument } from './json-document.js';
 import { readUpload } from './multipart.js';
 import { documentRows, promptSource, type RowOptions, readRows } from './rows.js';
@@ -70,14 +70,14 @@ async function optionsBesideJobs(body: Spool): Promise<BatchOptions> {
 }
 
 function parseOptions(text: string): BatchOptions {
+  refuseCostlyJson(text);
   let value: unknown;
   try {
-    value = JSON.parse(text);
+    value = parseJson(text);
   } catch (error) {
     throw invalid('options', `options is not valid JSON (${(error as Error).message}).`);
   }
   if (!isJsonObject(value)) throw invalid('options', 'options must be a JSON object, such as {"budget": {"usd": 5}}.');
-  refuseDeepJson(value);
   return parseOrRefuse(batchOptionsSchema, value);
 }
 

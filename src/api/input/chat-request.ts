@@ -1,8 +1,9 @@
 import { z } from 'zod';
+import { isJsonObject } from '../../shared/domain/json.js';
 import { positiveIntegerSchema } from '../../shared/domain/limits.js';
 import { type JsonObject, jsonObjectSchema } from '../../shared/domain/messages.js';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
-import { isJsonObject, JOB_FIELDS, refuseMisspeltBound } from './field-names.js';
+import { JOB_FIELDS, refuseMisspeltBound } from './field-names.js';
 
 /** Checked here, so that a refusal names them as the caller did. */
 const translatedSchema = z

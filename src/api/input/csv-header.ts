@@ -25,7 +25,8 @@ interface Reading {
  */
 export function findTable(head: string, template: Template | undefined): TableStart | undefined {
   const wanted = template?.names ?? ['prompt'];
-  const lacking = ({ keys }: Reading): string[] => wanted.filter((name) => !keys.has(looseName(name)));
+  const wantedKeys = wanted.map(looseName);
+  const lacking = ({ keys }: Reading): string[] => wanted.filter((_, index) => !keys.has(wantedKeys[index] as string));
   const likeliest = (readings: Reading[]): Reading =>
     readings.toSorted((a, b) => lacking(a).length - lacking(b).length || width(b) - width(a))[0] as Reading;
   const lines = readFirstLines(head).map(likeliest);

@@ -1,15 +1,25 @@
 import { finished } from 'node:stream/promises';
 import { setImmediate } from 'node:timers/promises';
 import { CsvError, parse } from 'csv-parse';
+import { Refusal } from '../../shared/domain/refusal.js';
 import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
-import { LINE_BREAK, rowTooLarge } from './text.js';
+import { LINE_BREAK, onLine, rowTooLarge } from './text.js';
 
 export type CsvRecord = { line: number; cells: string[] } | { line: number; problem: string };
 
 /** Decoded text never holds a NUL, so with this separator each row is one cell. */
 export const NO_SEPARATOR = '\0';
 
-export const CSV_DIALECT = { record_delimiter: ['\r\n', '\n', '\r'], relax_quotes: true, relax_column_count: true };
+/** As many as a spreadsheet has. */
+const MAX_COLUMNS = 16_384;
+
+export const CSV_DIALECT = {
+  record_delimiter: ['\r\n', '\n', '\r'],
+  relax_quotes: true,
+  relax_column_count: true,
+  // Whatever lies past the limit stays one cell, so a line of separators cannot become millions.
+  ignore_last_delimiters: MAX_COLUMNS + 1,
+};
 
 /** Short rows of uneven length are slow to parse, so other requests get a turn after each step. */
 const STEP_BYTES = 16 * 1024;
@@ -32,6 +42,7 @@ export async function* readCsvRecords(
   parser.on('data', ({ record, raw }: { record: string[]; raw: string }) => {
     const line = nextLine();
     if (Buffer.byteLength(raw) > MAX_JOB_BYTES) return parser.destroy(rowTooLarge(line));
+    if (record.length > MAX_COLUMNS) return parser.destroy(onLine(line, tooWide()));
     const cells = record.some((cell) => cell.startsWith('"')) ? splitWithStrayQuotes(raw, separator) : record;
     const lastLine = line + record.reduce((sum, cell) => sum + (cell.match(LINE_BREAK)?.length ?? 0), 0);
     records.push(cells ? { line, cells } : { line, problem: describeStrayQuote(line, lastLine) });
@@ -65,6 +76,13 @@ export async function* readCsvRecords(
   } finally {
     parser.destroy();
   }
+}
+
+function tooWide(): Refusal {
+  return new Refusal(
+    'too_large',
+    `A row may have at most ${MAX_COLUMNS.toLocaleString('en')} cells. Delete some columns.`,
+  );
 }
 
 function describeStrayQuote(line: number, lastLine: number): string {

@@ -1,12 +1,7 @@
 import { jobFieldsSchema } from '../../shared/domain/job-request.js';
-import type { JsonObject } from '../../shared/domain/messages.js';
 import { invalid } from '../../shared/domain/refusal.js';
 
 export const JOB_FIELDS = new Set(Object.keys(jobFieldsSchema.shape));
-
-export function isJsonObject(value: unknown): value is JsonObject {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 /** What people write for a bound, in lower case without punctuation, under what they should write. */
 const SPELLINGS: Record<string, string[]> = {

@@ -1,8 +1,9 @@
 import { type ParsedTokenInfo, Tokenizer, TokenParser, TokenType } from '@streamparser/json';
+import { parseNumber } from '../../shared/domain/json.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
-import { MAX_JOB_BYTES, MAX_JSON_DEPTH } from '../../shared/domain/sizes.js';
+import { MAX_JOB_BYTES, refuseJsonOf } from '../../shared/domain/sizes.js';
 import type { JsonRow } from './json-row.js';
-import { optionTooLarge, rowTooDeep, rowTooLarge } from './text.js';
+import { onLine, optionTooLarge, rowTooLarge } from './text.js';
 
 /** Where the rows are: objects one after another, the items of an array, or `jobs` beside a batch's options. */
 export type Layout = 'objects' | 'array' | 'request';
@@ -15,15 +16,22 @@ interface OpenValue {
   member: string | undefined;
   depth: number;
   offset: number;
-  numbers: Map<string, string>;
+  values: number;
 }
 
-const { LEFT_BRACE, LEFT_BRACKET, RIGHT_BRACE, RIGHT_BRACKET, COLON, COMMA, STRING, NUMBER, NULL } = TokenType;
+const { LEFT_BRACE, LEFT_BRACKET, RIGHT_BRACE, RIGHT_BRACKET, COLON, COMMA, STRING, NULL } = TokenType;
 const LINE_WITH_BREAK = /[^\r\n]*(?:\r\n|\r|\n|$)/g;
 
-/** Streams JSON that may spread over any number of lines, holding few rows at a time. */
-export async function* readJsonDocument(text: AsyncIterable<string>, layout: Layout): AsyncGenerator<Found> {
-  const reader = new DocumentReader(layout);
+/**
+ * Streams JSON that may spread over any number of lines, holding few rows at a time.
+ * `forTemplate` keeps the numbers of rows as they were written.
+ */
+export async function* readJsonDocument(
+  text: AsyncIterable<string>,
+  layout: Layout,
+  forTemplate = false,
+): AsyncGenerator<Found> {
+  const reader = new DocumentReader(layout, forTemplate);
   for await (const piece of text) {
     for (const part of piece.match(LINE_WITH_BREAK) ?? []) reader.write(part);
     yield* reader.found.splice(0);
@@ -33,19 +41,19 @@ export async function* readJsonDocument(text: AsyncIterable<string>, layout: Lay
   yield* reader.found;
 }
 
-class NumberKeepingTokenizer extends Tokenizer {
-  lastNumber = '';
+class ExactTokenizer extends Tokenizer {
+  asWritten = false;
 
   protected override parseNumber(text: string): number {
-    this.lastNumber = text;
-    return Number(text);
+    // The parser only passes it on.
+    return parseNumber(text, this.asWritten) as number;
   }
 }
 
 class DocumentReader {
   readonly found: Found[] = [];
   failed = false;
-  private readonly tokenizer = new NumberKeepingTokenizer();
+  private readonly tokenizer = new ExactTokenizer();
   private readonly values = new TokenParser({ separator: '' });
   /** Checks the punctuation around the values, each of which it sees as a null. */
   private readonly outline: TokenParser;
@@ -58,7 +66,10 @@ class DocumentReader {
   private afterColon = false;
   private hasJobs = false;
 
-  constructor(private readonly layout: Layout) {
+  constructor(
+    private readonly layout: Layout,
+    private readonly forTemplate: boolean,
+  ) {
     this.outline = new TokenParser({ paths: [], keepStack: false, separator: layout === 'objects' ? '' : undefined });
     this.tokenizer.onToken = (info): void => this.take(info);
     this.values.onValue = ({ value, stack }): void => {
@@ -104,13 +115,23 @@ class DocumentReader {
     const { open } = this;
     if (open) {
       if (offset - open.offset >= MAX_JOB_BYTES) throw this.tooLarge();
-      if (this.depth - open.depth > MAX_JSON_DEPTH) throw rowTooDeep(open.line);
-      if (token === NUMBER && this.depth === open.depth + 1)
-        open.numbers.set(this.lastString, this.tokenizer.lastNumber);
+      this.count(open, token);
     }
     (open ? this.values : this.outline).write(info);
     if (token === STRING) this.lastString = info.value as string;
     this.afterColon = token === COLON;
+    this.tokenizer.asWritten = this.forTemplate || (this.afterColon && this.lastString === 'custom_id');
+  }
+
+  private count(open: OpenValue, token: TokenType): void {
+    // A key is counted as a string, and taken off again at its colon.
+    if (token === COLON) open.values--;
+    else if (token !== COMMA && token !== RIGHT_BRACE && token !== RIGHT_BRACKET) open.values++;
+    try {
+      refuseJsonOf(this.depth - open.depth, open.values);
+    } catch (error) {
+      throw onLine(open.line, error as Refusal);
+    }
   }
 
   private startsValue(token: TokenType): boolean {
@@ -131,7 +152,7 @@ class DocumentReader {
     if (member === undefined)
       this.lastRowLine = Math.max(this.lastRowLine + 1, this.layout === 'request' ? 0 : this.line);
     const line = member === undefined ? this.lastRowLine : this.line;
-    this.open = { line, member, depth: this.depth, offset, numbers: new Map() };
+    this.open = { line, member, depth: this.depth, offset, values: 0 };
   }
 
   private tooLarge(): Refusal {
@@ -140,10 +161,8 @@ class DocumentReader {
   }
 
   private finish(value: unknown): void {
-    const { line, member, numbers } = this.open as OpenValue;
-    this.found.push(
-      member === undefined ? { line, value, numberText: (name) => numbers.get(name) } : { member, value },
-    );
+    const { line, member } = this.open as OpenValue;
+    this.found.push(member === undefined ? { line, value } : { member, value });
     this.open = undefined;
   }
 }

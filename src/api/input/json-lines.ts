@@ -1,8 +1,9 @@
 import type { Row } from '../../shared/domain/batch.js';
-import type { JsonObject } from '../../shared/domain/messages.js';
-import { MAX_JOB_BYTES, refuseDeepJson } from '../../shared/domain/sizes.js';
+import { isJsonObject, parseJson, parseJsonAsWritten } from '../../shared/domain/json.js';
+import { Refusal } from '../../shared/domain/refusal.js';
+import { MAX_JOB_BYTES, refuseCostlyJson } from '../../shared/domain/sizes.js';
 import { type PromptSource, rowFromJson } from './json-row.js';
-import { LINE_BREAK, rowTooDeep, rowTooLarge } from './text.js';
+import { LINE_BREAK, onLine, rowTooLarge } from './text.js';
 
 export async function* readJsonLines(text: AsyncIterable<string>, source: PromptSource): AsyncGenerator<Row> {
   let line = 1;
@@ -26,26 +27,22 @@ function parseLine(text: string, line: number, source: PromptSource): Row {
   if (Buffer.byteLength(text) > MAX_JOB_BYTES) throw rowTooLarge(line);
   let value: unknown;
   try {
+    refuseCostlyJson(text);
     // Trimming also drops the BOM that joining two files leaves at the start of a line.
-    value = JSON.parse(text.trim());
+    value = parseRow(text.trim(), source);
   } catch (error) {
+    if (error instanceof Refusal) throw onLine(line, error);
     return { line, problem: `Not valid JSON (${(error as Error).message}). Each line must be one whole JSON object.` };
   }
-  try {
-    refuseDeepJson(value);
-  } catch {
-    throw rowTooDeep(line);
-  }
-  let numbers: Map<string, string> | undefined;
-  const numberText = (name: string): string | undefined => {
-    numbers ??= numbersAsWritten(text);
-    return numbers.get(`${name}:${(value as JsonObject)[name]}`);
-  };
-  return rowFromJson({ line, value, numberText }, source);
+  return rowFromJson({ line, value }, source);
 }
 
-/** By name and parsed value, so that a nested field of the same name cannot put another number in its place. */
-function numbersAsWritten(text: string): Map<string, string> {
-  const fields = [...text.matchAll(/"([^"]*)"\s*:\s*(-?\d[\d.eE+-]*)/g)];
-  return new Map(fields.map(([, name, digits = '']) => [`${name}:${Number(digits)}`, digits]));
+/** Numbers that become text, in a template or as an id, are taken as they were written. */
+function parseRow(text: string, { template }: PromptSource): unknown {
+  if (template) return parseJsonAsWritten(text);
+  const value = parseJson(text);
+  if (isJsonObject(value) && typeof value.custom_id === 'number') {
+    value.custom_id = parseJsonAsWritten<typeof value>(text).custom_id;
+  }
+  return value;
 }

@@ -1,15 +1,14 @@
 import type { Row } from '../../shared/domain/batch.js';
+import { ExactNumber, isJsonObject, stringifyJson } from '../../shared/domain/json.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { fieldsFromChatRequest } from './chat-request.js';
-import { isJsonObject, JOB_FIELDS, refuseMisspeltBound } from './field-names.js';
+import { JOB_FIELDS, refuseMisspeltBound } from './field-names.js';
 import { describeMissing, describeNoPrompt, fillTemplate, looseName, type Template } from './template.js';
 
 export interface JsonRow {
   line: number;
   value: unknown;
-  /** A number field as it was written: parsing drops the 0 of 1.50 and the last digits of a long id. */
-  numberText(name: string): string | undefined;
 }
 
 export interface PromptSource {
@@ -23,25 +22,20 @@ type Content = { fields: JsonObject; data: JsonObject };
 const CHAT_URL = /^(\/v1)?\/chat\/completions$/;
 
 /** Under a template every row is a record. Otherwise it is an OpenAI Batch line or a job. */
-export function rowFromJson(row: JsonRow, { template, sharedPrompt }: PromptSource): Row {
-  const { line, value } = row;
+export function rowFromJson({ line, value }: JsonRow, { template, sharedPrompt }: PromptSource): Row {
   if (!isJsonObject(value)) return { line, problem: 'A row must be a JSON object, such as {"prompt": "Hello"}.' };
-  const textOf = (name: string): string => {
-    const field = value[name] ?? '';
-    if (typeof field === 'string') return field;
-    return (typeof field === 'number' && row.numberText(name)) || JSON.stringify(field);
-  };
   try {
     const { custom_id: id, ...rest } = value;
     let content: Content;
-    if (template) content = { fields: { prompt: promptFromRecord(value, template, line, textOf) }, data: rest };
+    if (template) content = { fields: { prompt: promptFromRecord(value, template, line) }, data: rest };
     else if (isBatchLine(rest)) content = fromBatchLine(rest);
     else content = fromJob(rest, sharedPrompt);
 
     const { fields, data } = content;
-    if (id !== undefined && id !== null) fields.custom_id = typeof id === 'number' ? textOf('custom_id') : id;
-    const input = Object.entries(data).map(([name, field]) => [name, lostDigits(field) ? textOf(name) : field]);
-    return { line, fields, input: input.length > 0 ? Object.fromEntries(input) : null };
+    if (id !== undefined && id !== null) {
+      fields.custom_id = typeof id === 'number' || id instanceof ExactNumber ? String(id) : id;
+    }
+    return { line, fields, input: Object.keys(data).length > 0 ? data : null };
   } catch (error) {
     if (error instanceof Refusal && error.code === 'invalid_request')
       return { line, problem: error.message, param: error.param };
@@ -49,24 +43,29 @@ export function rowFromJson(row: JsonRow, { template, sharedPrompt }: PromptSour
   }
 }
 
-function lostDigits(value: unknown): boolean {
-  return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-}
-
-function promptFromRecord(
-  record: JsonObject,
-  template: Template,
-  line: number,
-  textOf: (name: string) => string,
-): string {
+function promptFromRecord(record: JsonObject, template: Template, line: number): string {
+  let looseKeys: Map<string, string | undefined> | undefined;
   const keyOf = (name: string): string | undefined => {
     if (Object.hasOwn(record, name)) return name;
-    const alike = Object.keys(record).filter((key) => looseName(key) === looseName(name));
-    return alike.length === 1 ? alike[0] : undefined;
+    looseKeys ??= keysByLooseName(record);
+    return looseKeys.get(looseName(name));
   };
   const missing = template.names.filter((name) => keyOf(name) === undefined);
   if (missing.length > 0) throw invalid('template', describeMissing(missing, Object.keys(record)));
-  return fillTemplate(template, line, (name) => textOf(keyOf(name) as string));
+  return fillTemplate(template, line, (name) => {
+    const field = record[keyOf(name) as string] ?? '';
+    return typeof field === 'string' ? field : stringifyJson(field);
+  });
+}
+
+/** A name that two keys share stands for neither. */
+function keysByLooseName(record: JsonObject): Map<string, string | undefined> {
+  const keys = new Map<string, string | undefined>();
+  for (const key of Object.keys(record)) {
+    const name = looseName(key);
+    keys.set(name, keys.has(name) ? undefined : key);
+  }
+  return keys;
 }
 
 /** A job may have data named url or body, as a crawled page does. */

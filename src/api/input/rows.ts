@@ -54,7 +54,7 @@ export async function* documentRows(
   layout: Layout,
   source: PromptSource,
 ): AsyncGenerator<Row> {
-  for await (const found of readJsonDocument(text, layout)) {
+  for await (const found of readJsonDocument(text, layout, source.template !== undefined)) {
     if ('problem' in found) yield found;
     else if (!('member' in found)) yield rowFromJson(found, source);
   }

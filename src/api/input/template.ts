@@ -2,6 +2,10 @@ import { invalid } from '../../shared/domain/refusal.js';
 import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
 import { listNames, rowTooLarge } from './text.js';
 
+const MAX_PLACEHOLDERS = 10_000;
+/** Normalising takes time in the square of a run of accents. */
+const MAX_NORMALISED_LENGTH = 300;
+
 export interface Template {
   /** The fields that it names, each once. */
   names: string[];
@@ -10,7 +14,12 @@ export interface Template {
 }
 
 export function parseTemplate(text: string): Template {
-  const parts = text.split(/\{\{([^{}"]+)\}\}/).map((part, index) => (index % 2 ? part.trim() : part));
+  const parts = text
+    .split(/\{\{([^{}"]+)\}\}/, 2 * MAX_PLACEHOLDERS + 2)
+    .map((part, index) => (index % 2 ? part.trim() : part));
+  if (parts.length % 2 === 0) {
+    throw invalid('template', `template may have at most ${MAX_PLACEHOLDERS.toLocaleString('en')} placeholders.`);
+  }
   const names = [...new Set(parts.filter((_, index) => index % 2))];
   if (names.length === 0) {
     throw invalid(
@@ -23,8 +32,7 @@ export function parseTemplate(text: string): Template {
 
 /** "Company Name", " company name" and "company_name" are one name. */
 export function looseName(name: string): string {
-  return name
-    .normalize()
+  return (name.length > MAX_NORMALISED_LENGTH ? name : name.normalize())
     .trim()
     .toLowerCase()
     .replace(/[\s_-]+/g, '_');

@@ -1,34 +1,37 @@
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
-import { MAX_JOB_BYTES, MAX_JSON_DEPTH } from '../../shared/domain/sizes.js';
+import { MAX_JOB_BYTES } from '../../shared/domain/sizes.js';
 
 export const LINE_BREAK = /\r\n|\r|\n/g;
 
+const SAVE_AS_UTF8 = 'In a spreadsheet, save it as "CSV UTF-8"; in an editor, save it with the encoding UTF-8.';
+
 /** Decodes UTF-8 and drops a BOM. No piece ends between the two halves of a CRLF. */
 export async function* decodeUtf8(bytes: AsyncIterable<Uint8Array>, param: string | null): AsyncGenerator<string> {
+  const subject = param ?? 'The body';
   const decoder = new TextDecoder('utf-8', { fatal: true });
   const decode = (chunk?: Uint8Array): string => {
     try {
       return decoder.decode(chunk, { stream: chunk !== undefined });
     } catch {
-      throw notUtf8(param);
+      throw invalid(param, `${subject} is not UTF-8 text. ${SAVE_AS_UTF8}`);
     }
   };
   let carried = '';
+  let line = 1;
   for await (const chunk of bytes) {
     const text = carried + decode(chunk);
-    // UTF-16 without a BOM can be valid UTF-8, with a NUL beside each letter.
-    if (text.includes('\0')) throw notUtf8(param, ': it has NUL bytes, as UTF-16 does');
     carried = text.endsWith('\r') ? '\r' : '';
-    yield carried ? text.slice(0, -1) : text;
+    const piece = carried ? text.slice(0, -1) : text;
+    const nul = piece.indexOf('\0');
+    line += (nul < 0 ? piece : piece.slice(0, nul)).match(LINE_BREAK)?.length ?? 0;
+    if (nul >= 0) {
+      // UTF-16 without a BOM can be valid UTF-8, with a NUL beside each letter.
+      const message = `${subject} has a NUL byte on line ${line}. Remove it. If there is one beside each letter, it is UTF-16 and not UTF-8 text. ${SAVE_AS_UTF8}`;
+      throw new Refusal('invalid_request', message, param, [{ line, message }]);
+    }
+    yield piece;
   }
   yield carried + decode();
-}
-
-function notUtf8(param: string | null, sign = ''): Refusal {
-  return invalid(
-    param,
-    `${param ?? 'The body'} is not UTF-8 text${sign}. In a spreadsheet, save it as "CSV UTF-8"; in an editor, save it with the encoding UTF-8.`,
-  );
 }
 
 export function rowTooLarge(line: number, fix = 'Shorten or split it.'): Refusal {
@@ -40,9 +43,8 @@ export function optionTooLarge(name: string): Refusal {
   return new Refusal('too_large', `${listNames([name])} may be at most ${MAX_JOB_BYTES / 2 ** 20} MB.`);
 }
 
-export function rowTooDeep(line: number): Refusal {
-  const message = `The JSON on line ${line} is nested more than ${MAX_JSON_DEPTH} levels deep, the limit. Flatten it.`;
-  return new Refusal('invalid_request', message, null, [{ line, message }]);
+export function onLine(line: number, { code, message }: Refusal): Refusal {
+  return new Refusal(code, `Line ${line}: ${message}`, null, [{ line, message }]);
 }
 
 /** Names for a message, cut short so that a mistaken file cannot make it huge. */

@@ -1,7 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import type { ResultColumns } from '../../shared/domain/batch.js';
 import type { Job } from '../../shared/domain/job.js';
-import { isJsonObject } from '../input/field-names.js';
+import { isJsonObject, stringifyJson } from '../../shared/domain/json.js';
 
 /** Without it, Excel reads the file in the machine's own code page and garbles accents. */
 const BOM = '\ufeff';
@@ -42,10 +42,14 @@ export async function* csvLines(jobs: AsyncIterable<Job>, columns: ResultColumns
 function headers({ input, output }: ResultColumns): string[] {
   const last = ['output', ...Object.keys(OUTCOME)];
   const taken = new Set(['custom_id', ...last]);
+  // A name that clashes again goes on from the prefix that its last namesake needed.
+  const prefixes = new Map<string, string>();
   const distinct = (name: string, side: keyof ResultColumns): string => {
-    let header = name;
+    const key = `${side}.${name.toLowerCase()}`;
+    let header = (prefixes.get(key) ?? '') + name;
     while (taken.has(header.toLowerCase())) header = `${side}.${header}`;
     taken.add(header.toLowerCase());
+    prefixes.set(key, header.slice(0, header.length - name.length));
     return header;
   };
   return [
@@ -72,6 +76,6 @@ function inputCell(value: unknown): string {
 
 function cell(value: unknown): string {
   if (value === null || value === undefined) return '';
-  if (typeof value !== 'string') return JSON.stringify(value);
+  if (typeof value !== 'string') return stringifyJson(value);
   return FORMULA_START.test(value) ? `'${value}` : value;
 }

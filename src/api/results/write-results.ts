@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import type { ResultColumns } from '../../shared/domain/batch.js';
 import type { Job } from '../../shared/domain/job.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { csvLines } from './csv-lines.js';
 
 const CONTENT_TYPES = { jsonl: 'application/x-ndjson; charset=utf-8', csv: 'text/csv; charset=utf-8' };
@@ -23,5 +24,5 @@ export async function writeResults(
 }
 
 async function* jsonLines(jobs: AsyncIterable<Job>): AsyncGenerator<string> {
-  for await (const job of jobs) yield `${JSON.stringify(job)}\n`;
+  for await (const job of jobs) yield `${stringifyJson(job)}\n`;
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parseJson, stringifyJson } from '../../shared/domain/json.js';
 import type { Pool } from '../../shared/domain/pool.js';
 import { EXIT, Failure, refused } from './failure.js';
 import { commandLine, DEFAULT_URL } from './invocation.js';
@@ -38,7 +39,7 @@ export class Api {
     const content =
       body instanceof FormData
         ? { body, headers }
-        : { body: JSON.stringify(body), headers: { ...headers, 'content-type': 'application/json' } };
+        : { body: stringifyJson(body), headers: { ...headers, 'content-type': 'application/json' } };
     return this.parse(await this.send(path, { method: 'POST', ...content }));
   }
 
@@ -72,7 +73,7 @@ export class Api {
 
   private async parse<Reply>(response: Response): Promise<Reply> {
     try {
-      return (await response.json()) as Reply;
+      return parseJson<Reply>(await response.text());
     } catch (error) {
       throw error instanceof SyntaxError ? this.stranger(response.status) : this.outage(error);
     }

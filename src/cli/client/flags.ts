@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { InvalidArgumentError } from 'commander';
 import type { JobFields } from '../../shared/domain/job-request.js';
+import { parseJson } from '../../shared/domain/json.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import type { StopReason } from '../../shared/domain/status.js';
 import { systemReason } from './failure.js';
@@ -70,7 +71,7 @@ export function parseBatchId(text: string): string {
 
 export function readSchema(path: string): JsonObject {
   try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path)));
+    return parseJson(new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path)));
   } catch (error) {
     throw new InvalidArgumentError(`Give a JSON file that holds a JSON Schema (${systemReason(error)}).`);
   }

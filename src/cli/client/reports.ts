@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import type { Batch, DryRun } from '../../shared/domain/batch.js';
 import type { Job } from '../../shared/domain/job.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import type { PeriodSpend, Pool } from '../../shared/domain/pool.js';
 import type { StopReason } from '../../shared/domain/status.js';
 import type { Api } from './api.js';
@@ -49,7 +50,7 @@ export async function batchReport(api: Api, batch: Batch, files: { saved?: strin
 }
 
 export function jobReport(job: Job): string[] {
-  const output = typeof job.output === 'string' ? job.output : JSON.stringify(job.output, null, 2);
+  const output = typeof job.output === 'string' ? job.output : stringifyJson(job.output, undefined, 2);
   const why = job.error?.message ?? job.detail;
   return [
     `${job.id} is ${job.status}${job.stop_reason ? ` (${job.stop_reason})` : ''}.${why ? ` ${why}` : ''}`,

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { accessSync, constants, openAsBlob, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import type { Batch, BatchOptions, DryRun } from '../../shared/domain/batch.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { type Api, Outage, throughOutage } from './api.js';
 import { MAX_UNBUDGETED_ROWS } from './budget-guard.js';
 import { EXIT, Failure, refused, systemReason } from './failure.js';
@@ -43,7 +44,7 @@ async function formOf(file: string, flags: Flags): Promise<FormData> {
     metadata: { input_file: resolve(file) },
   };
   const form = new FormData();
-  form.set('options', JSON.stringify(options));
+  form.set('options', stringifyJson(options));
   form.set('file', await openInput(file), basename(file));
   return form;
 }

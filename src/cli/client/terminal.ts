@@ -1,3 +1,5 @@
+import { stringifyJson } from '../../shared/domain/json.js';
+
 /** Control characters, and those that reorder a line. Tabs and line feeds are harmless. */
 const UNSAFE = /[^\P{Cc}\t\n]|[\u2028-\u202e\u2066-\u2069]/gu;
 const ERASE_LINE = '\r\x1b[K';
@@ -21,7 +23,7 @@ export function say(...lines: string[]): void {
 }
 
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value));
+  print(stringifyJson(value));
 }
 
 /** Draws over the previous drawing. The next line that is written erases it. */

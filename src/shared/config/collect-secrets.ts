@@ -12,7 +12,11 @@ const FILE_PATH = /^(~|\.{0,2})\/[\w./ -]*$/;
 /** Every value that must stay out of logs, Redis and replies. `variables` are those that the file read. */
 export function collectSecrets(config: Omit<Config, 'secrets'>, variables: Record<string, string>): string[] {
   const found = [
-    ...[...config.providers.values()].flatMap((provider) => [provider.api_key, ...inUrl(provider.base_url)]),
+    ...[...config.providers.values()].flatMap((provider) => [
+      provider.api_key,
+      ...inUrl(provider.base_url),
+      ...inPairs(Object.entries(provider.headers ?? {})),
+    ]),
     ...config.keys.map(({ key }) => key),
     config.webhooks.secret,
     config.webhooks.secret?.replace(/^whsec_/, ''),

@@ -1,3 +1,25 @@
+/** Generated keys are longer than this, or have digits among their letters. */
+const MAX_PHRASE_LENGTH = 15;
+const WORD = /^(\p{Lu}?\p{Ll}+|\p{Lu}+|\p{Lo}+|\d+)$/u;
+/** Random letters seldom go this far without four consonants in a row. */
+const LONG_WORD = /^(?!.*[^aeiouy]{4})\p{L}{1,20}$/iu;
+const NAMES_A_SECRET = /key|secret|token|pass/i;
+
+/**
+ * What to hide in answers, tools' arguments and their results. A key or password that is an ordinary word, such as
+ * "anything" or "postgres", is hidden there only where it stands as a credential.
+ */
+export function secretsInContent(secrets: readonly string[]): string[] {
+  return secrets.flatMap((secret) => (isOrdinary(secret) ? [`Bearer ${secret}`, `:${secret}@`] : [secret]));
+}
+
+/** A word, a short number, or a phrase such as "not-needed". */
+function isOrdinary(secret: string): boolean {
+  const short = secret.length <= MAX_PHRASE_LENGTH;
+  if (WORD.test(secret)) return short || LONG_WORD.test(secret);
+  return short && !NAMES_A_SECRET.test(secret) && secret.split(/[ _-]/).every((word) => WORD.test(word));
+}
+
 /** Hides each secret, also where it was quoted into JSON or a URL. */
 export function withoutSecrets(text: string, secrets: readonly string[]): string {
   return (

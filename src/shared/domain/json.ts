@@ -21,10 +21,12 @@ let writing: { disguised: boolean } | undefined;
  * A number that a double would change, such as a 19-digit id. `String()` gives its digits, and `Number()` the nearest
  * double. Only `stringifyJson` writes it whole: `JSON.stringify` rounds it, and `structuredClone` breaks it.
  */
-export class ExactNumber {
-  constructor(readonly text: string) {}
+export class ExactNumber extends Number {
+  constructor(readonly text: string) {
+    super(text);
+  }
 
-  toString(): string {
+  override toString(): string {
     return this.text;
   }
 
@@ -41,12 +43,17 @@ export function isJsonObject(value: unknown): value is Record<string, unknown> {
 
 /** As `JSON.parse`, but a number that a double would change comes as an `ExactNumber`. */
 export function parseJson<Value = unknown>(text: string): Value {
-  return MAY_LOSE_DIGITS.test(text) ? parseKeeping(text, losesDigits) : JSON.parse(text);
+  return parseDisguised(text, disguiseNumbers(text));
 }
 
 /** For data that is to be shown as text: it also keeps the 0 of 1.50. */
 export function parseJsonAsWritten<Value = unknown>(text: string): Value {
-  return parseKeeping(text, (number) => String(Number(number)) !== number || losesDigits(number));
+  return parseDisguised(text, disguise(text, losesForm));
+}
+
+/** One number of JSON, as `parseJson` or `parseJsonAsWritten` would give it. */
+export function parseNumber(text: string, asWritten: boolean): number | ExactNumber {
+  return (asWritten ? losesForm : losesDigits)(text) ? new ExactNumber(text) : Number(text);
 }
 
 /** As `JSON.stringify`, but an `ExactNumber` is written with every digit. */
@@ -59,10 +66,26 @@ export function stringifyJson(
   writing = { disguised: false };
   try {
     const text = JSON.stringify(value, replacer, indent);
-    return writing.disguised ? text.replace(DISGUISED, '$1') : text;
+    return writing.disguised ? revealNumbers(text) : text;
   } finally {
     writing = outer;
   }
+}
+
+/** One text for all values that are equal, whatever the order of their keys. */
+export function canonicalJson(value: unknown): string {
+  return stringifyJson(value, (_key, part) =>
+    isJsonObject(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part,
+  );
+}
+
+/** For JSON that must pass through a library's own `JSON.parse` and `JSON.stringify`. `revealNumbers` undoes it. */
+export function disguiseNumbers(text: string): string {
+  return MAY_LOSE_DIGITS.test(text) ? disguise(text, losesDigits) : text;
+}
+
+export function revealNumbers(text: string): string {
+  return text.replace(DISGUISED, '$1');
 }
 
 /** The place of the quote that closes the string which opens at `start`, or the end of the text. */
@@ -75,9 +98,7 @@ export function endOfString(text: string, start: number): number {
   return text.length;
 }
 
-function parseKeeping<Value>(text: string, keep: (number: string) => boolean): Value {
-  // First as it is, so that an error speaks of the real text and a disguise cannot make bad JSON good.
-  const rounded = JSON.parse(text);
+function disguise(text: string, keep: (number: string) => boolean): string {
   let disguised = '';
   let copied = 0;
   QUOTE_OR_NUMBER.lastIndex = 0;
@@ -89,10 +110,20 @@ function parseKeeping<Value>(text: string, keep: (number: string) => boolean): V
       copied = index + token.length;
     }
   }
-  if (copied === 0) return rounded;
-  return JSON.parse(disguised + text.slice(copied), (_key, value) =>
+  return disguised + text.slice(copied);
+}
+
+function parseDisguised<Value>(text: string, disguised: string): Value {
+  // First as it is, so that an error speaks of the real text and a disguise cannot make bad JSON good.
+  const rounded = JSON.parse(text);
+  if (disguised.length === text.length) return rounded;
+  return JSON.parse(disguised, (_key, value) =>
     typeof value === 'string' && value.startsWith(DISGUISE) ? new ExactNumber(value.slice(DISGUISE.length)) : value,
   );
+}
+
+function losesForm(number: string): boolean {
+  return String(Number(number)) !== number || losesDigits(number);
 }
 
 function losesDigits(number: string): boolean {

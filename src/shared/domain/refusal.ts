@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { ExactNumber } from './json.js';
 
 export interface RowProblem {
   line: number;
@@ -35,14 +36,30 @@ export function invalid(param: string | null, message: string): Refusal {
   return new Refusal('invalid_request', message, param);
 }
 
+/** Only the first fault is reported, and describing all of them can take a hundred times the memory of the value. */
+const FIRST_FAULT: z.core.ParseContextInternal<z.core.$ZodIssue> = { abortEarly: true };
+
 /** Parses a value, or refuses it by naming the first key that is wrong. */
 export function parseOrRefuse<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
-  const result = schema.safeParse(value);
+  const result = schema.safeParse(value, FIRST_FAULT);
   if (result.success) return result.data;
-  const { path, message } = explain(result.error.issues[0] as z.core.$ZodIssue);
+  const issue = result.error.issues[0] as z.core.$ZodIssue;
+  if (roundNumberAt(value, issue)) return parseOrRefuse(schema, value);
+  const { path, message } = explain(issue);
   const param = path.join('.') || null;
   const sentence = message.endsWith('.') ? message : `${message}.`;
   throw invalid(param, param ? `${param}: ${sentence}` : sentence);
+}
+
+/** Stipend's own numbers are doubles, and some programs write a budget of 0.1 as 0.10000000000000001. */
+function roundNumberAt(value: unknown, issue: z.core.$ZodIssue): boolean {
+  type Parent = Record<PropertyKey, unknown> | undefined;
+  const key = issue.path.at(-1);
+  if (key === undefined || issue.code !== 'invalid_type' || issue.expected !== 'number') return false;
+  const parent = issue.path.slice(0, -1).reduce((part: Parent, name) => part?.[name] as Parent, value as Parent);
+  if (!(parent?.[key] instanceof ExactNumber)) return false;
+  parent[key] = Number(parent[key]);
+  return true;
 }
 
 function explain(issue: z.core.$ZodIssue): { path: PropertyKey[]; message: string } {

@@ -1,4 +1,4 @@
-import { endOfString } from './json.js';
+import { ExactNumber, endOfString } from './json.js';
 import { Refusal } from './refusal.js';
 
 export const MAX_BATCH_ROWS = 100_000;
@@ -24,19 +24,23 @@ export function refuseCostlyJson(text: string): void {
     if (justOpened) depth++;
     else if (closes) depth--;
     else if (char === '"') at = endOfString(text, at);
-    if (depth > MAX_JSON_DEPTH) {
-      throw new Refusal('invalid_request', `JSON may be nested at most ${MAX_JSON_DEPTH} levels deep.`);
-    }
-    if (values > MAX_JSON_VALUES) {
-      throw new Refusal('too_large', `JSON may have at most ${MAX_JSON_VALUES.toLocaleString('en')} values.`);
-    }
+    refuseJsonOf(depth, values);
+  }
+}
+
+/** For a reader that counts as it goes. */
+export function refuseJsonOf(depth: number, values: number): void {
+  if (depth > MAX_JSON_DEPTH) {
+    throw new Refusal('invalid_request', `JSON may be nested at most ${MAX_JSON_DEPTH} levels deep. Flatten it.`);
+  }
+  if (values > MAX_JSON_VALUES) {
+    const limit = MAX_JSON_VALUES.toLocaleString('en');
+    throw new Refusal('too_large', `JSON may have at most ${limit} values. Send bulky data as one string.`);
   }
 }
 
 export function refuseDeepJson(value: unknown, depth = 1): void {
-  if (typeof value !== 'object' || value === null) return;
-  if (depth > MAX_JSON_DEPTH) {
-    throw new Refusal('invalid_request', `JSON may be nested at most ${MAX_JSON_DEPTH} levels deep.`);
-  }
+  if (typeof value !== 'object' || value === null || value instanceof ExactNumber) return;
+  refuseJsonOf(depth, 1);
   for (const child of Object.values(value)) refuseDeepJson(child, depth + 1);
 }

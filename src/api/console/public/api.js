@@ -1,3 +1,5 @@
+import { parseJson } from './format.js';
+
 const TIMEOUT_MS = 30_000;
 
 /** Without any password in the address, which `fetch` would refuse. */
@@ -25,7 +27,7 @@ async function request(path, options) {
   let body;
   try {
     response = await fetch(new URL(path, ROOT), { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    body = await response.json();
+    body = parseJson(await response.text());
   } catch {
     throw new ApiError(0, 'Stipend cannot be reached.');
   }

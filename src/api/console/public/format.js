@@ -39,10 +39,17 @@ export function percent(part, total) {
   return share > 99 && share < 100 ? '>99%' : `${Math.round(share)}%`;
 }
 
-/** JSON is indented where that changes nothing else in it, such as the digits of a long number. */
+/** A number that a double would change stays as it was written, and `JSON.stringify` gives it back so. */
+export function parseJson(text) {
+  return JSON.parse(text, (_key, value, context) =>
+    typeof value === 'number' && context && String(value) !== context.source ? JSON.rawJSON(context.source) : value,
+  );
+}
+
+/** JSON is indented where that changes nothing else in it. */
 export function readable(text) {
   try {
-    const value = JSON.parse(text);
+    const value = parseJson(text);
     const indented = JSON.stringify(value, null, 2);
     return JSON.stringify(value) === text && indented.length < text.length * MAX_GROWTH ? indented : text;
   } catch {
