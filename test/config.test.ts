@@ -97,9 +97,17 @@ describe('providers and models', () => {
   test.each([
     ['http://127.0.0.1:8000/v1', 'chat', 'max_tokens'],
     ['https://api.openai.com/v1/', 'responses', 'max_completion_tokens'],
+    ['https://api.openai.com/v1?team=night', 'responses', 'max_completion_tokens'],
+    ['https://eu.api.openai.com/v1', 'responses', 'max_completion_tokens'],
+    ['https://eu.api.openai.com.gateway.test/v1', 'chat', 'max_tokens'],
   ])('openai at %s speaks %s with %s', (OPENAI_BASE_URL, api, output_cap_field) => {
     const openai = load('', { OPENAI_BASE_URL, OPENAI_API_KEY: 'k' }).providers.get('openai');
     expect(openai).toMatchObject({ api, output_cap_field });
+  });
+
+  test('a price can be 0, or as low as any that is charged', () => {
+    const rates = { input_usd_per_mtok: 0.005, cached_input_usd_per_mtok: 0.0005, output_usd_per_mtok: 0 };
+    expect(load(JSON.stringify({ models: { m: rates } })).models.get('openai:m')).toEqual(rates);
   });
 
   test('models are known by provider and name', () => {
@@ -173,6 +181,16 @@ describe('mistakes', () => {
     ['providers: { p: { base_url: "localhost:8000" } }', 'providers.p.base_url: must be a URL'],
     ['models: { m: { input_usd_per_mtok: 1 } }', 'models.m: has half a price'],
     ['models: { m: { cached_input_usd_per_mtok: 1 } }', 'models.m: has half a price'],
+    [
+      'models: { m: { input_usd_per_mtok: 0.000002, output_usd_per_mtok: 0.00001 } }',
+      'models.m.input_usd_per_mtok: is in dollars for a million tokens, and this looks like the price of one; write 2 if',
+    ],
+    ['models: { m: { input_usd_per_mtok: 0, output_usd_per_mtok: 6e-4 } }', 'm.output_usd_per_mtok: is in dollars'],
+    [
+      'models: { m: { input_usd_per_mtok: 2, output_usd_per_mtok: 8, cached_input_usd_per_mtok: 5e-7 } }',
+      'm.cached_input_usd_per_mtok: is in dollars',
+    ],
+    ['providers: { groq: { price_factor: 0 } }', 'providers.groq.price_factor: must be from 0.01 to 10'],
     ['models: { m: {}, "openai:m": {} }', 'openai:m is listed twice'],
     ['keys: [{ name: a, key: x }, { name: a, key: y }]', 'keys.1.name: is already used'],
     ['keys: [{ name: a, key: x }, { name: b, key: x }]', 'keys.1.key: is already used by the key named "a"'],

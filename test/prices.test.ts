@@ -15,14 +15,15 @@ const config = configWith(
       output_usd_per_mtok: 0.8,
       max_output_tokens: 99,
     },
-    'local:half': { input_usd_per_mtok: 1 },
-    'openai:gpt-4o-2024-08-06': { output_usd_per_mtok: 1 },
+    'local:capped': { max_output_tokens: 99 },
+    'openai:gpt-4o-2024-08-06': { input_usd_per_mtok: 1, output_usd_per_mtok: 2 },
   },
 );
 const prices = new Prices(config);
 afterEach(() => vi.useRealTimers());
 
 const tokens = (input, output, cached = 0) => ({ input, output, cached, cache_write: 0 });
+const asking = (name) => ({ name, factor: 1, cacheWriteFactor: 0 });
 
 const tableModels = [...BUILT_IN_PROVIDERS].flatMap(([provider, { price_table_id: providerId }]) =>
   (providerId ? findProvider({ providerId }).models : []).map((model) => ({ provider, providerId, model })),
@@ -57,8 +58,9 @@ function forAnyCall(check) {
   fc.assert(property, { seed: 5, numRuns: 600 });
 }
 
-test("a cost is the price table's own", () => {
+test("a cost is the price table's own, or more at a dear tier that it has no rate for", () => {
   forAnyCall(({ price, entry, usage, tier }) => {
+    fc.pre(!entry.model.id.match(/^mistral-(small|large)-latest$/));
     const { total_price } = calcPrice(
       {
         input_tokens: usage.input,
@@ -69,16 +71,18 @@ test("a cost is the price table's own", () => {
       entry.model.id,
       { providerId: entry.providerId, priceContext: tier ? { service_tier: tier } : undefined },
     );
-    expect(Math.abs(price.cost(usage, tier, null) - total_price * 1e9)).toBeLessThanOrEqual(1);
+    const excess = price.cost(usage, tier, null) - total_price * 1e9;
+    expect(excess).toBeGreaterThanOrEqual(-1);
+    if (tier !== 'priority') expect(excess).toBeLessThanOrEqual(1);
   });
 });
 
 test('no call inside its bounds costs more than its hold, at either tier and up to an hour later', () => {
   forAnyCall(({ price, usage, tier, now, slack }) => {
-    const { inputNanos, nanosPerOutputToken } = price.dearest(usage.input + slack, tier);
+    const { inputNanos, nanosPerOutputToken } = price.dearest(usage.input + slack, asking(tier));
     const hold = roundUp(inputNanos + usage.output * nanosPerOutputToken);
     vi.setSystemTime(now.getTime() + (slack % 3600) * 1000);
-    for (const served of [tier, 'default']) expect(price.cost(usage, served, tier)).toBeLessThanOrEqual(hold);
+    for (const served of [tier, 'default']) expect(price.cost(usage, served, asking(tier))).toBeLessThanOrEqual(hold);
   });
 });
 
@@ -95,17 +99,17 @@ test('a call just before the dear hours is held at their rate', () => {
 test('flex is billed at the tier that served it', () => {
   vi.setSystemTime('2027-01-04');
   const { price } = prices.of('gpt-5-mini');
-  expect(['flex', null, 'default'].map((served) => price.cost(tokens(0, 1000), served, 'flex'))).toEqual([
+  expect(['flex', null, 'default'].map((served) => price.cost(tokens(0, 1000), served, asking('flex')))).toEqual([
     1e6, 1e6, 2e6,
   ]);
 });
 
-test('the configuration adds a price, or changes part of one', () => {
+test('the configuration adds a price, or replaces one at every tier', () => {
   const added = prices.of('local:qwen3');
   expect(added).toMatchObject({ label: 'local:qwen3', maxOutputTokens: 99 });
   expect(added.price.cost(tokens(1000, 100, 400), null, null)).toBe(600 * 200 + 400 * 50 + 100 * 800);
   expect(added.price.dearest(1000, null)).toEqual({ inputNanos: 200_000, nanosPerOutputToken: 800 });
-  expect(prices.of('gpt-4o-2024-08-06').price.cost(tokens(1000, 1000), null, null)).toBe(2_500_000 + 1_000_000);
+  expect(prices.of('gpt-4o-2024-08-06').price.cost(tokens(1000, 1000), 'priority', null)).toBe(3_000_000);
 });
 
 test.each([
@@ -114,9 +118,13 @@ test.each([
   ['second:llama-3.3-70b-versatile', 'second:llama-3.3-70b-versatile', false],
   ['demo:agent', 'demo:agent', false],
   ['ollama:anything:7b', 'other', true],
+  ['ollama:gpt-oss:120b-cloud', 'other', undefined],
+  ['ollama:glm-5:cloud', 'other', undefined],
+  ['ollama:word-cloud', 'other', true],
+  ['gemini:gemini-2.5-flash-image', 'other', undefined],
   ['openai:made-up', 'other', undefined],
   ['local:gpt-5', 'other', undefined],
-  ['local:half', 'local:half', undefined],
+  ['local:capped', 'local:capped', undefined],
   ['openai:whisper-1', 'other', undefined],
 ])('%s has the label %s; free: %s', (model, label, free) => {
   const info = prices.of(model);

@@ -3,8 +3,14 @@ import type { ProviderConfig } from './config.js';
 interface BuiltInProvider extends Pick<ProviderConfig, 'base_url' | 'api' | 'output_cap_field' | 'max_concurrent'> {
   /** Null for a provider that is always switched on. */
   key_variable: string | null;
+  /** Moves it to another address. */
+  url_variable?: string;
   /** Its id in the price table, where it has one. */
   price_table_id: string | null;
+  /** Other hosts of its own, which keep data in one region. */
+  regional_hosts?: RegExp;
+  /** Other servers borrow its name, so its `api` and `output_cap_field` hold at its own hosts only. */
+  is_imitated?: boolean;
 }
 
 /** No request goes here: the simulated model answers inside the worker. */
@@ -23,14 +29,16 @@ function local(base_url: string): BuiltInProvider {
   return { base_url, key_variable: null, api: 'chat', output_cap_field: 'max_tokens', price_table_id: null };
 }
 
-/**
- * The row for openai holds at OpenAI's own address only. Elsewhere it is `chat` with `max_tokens`: a server that
- * dislikes that field says so, while some ignore `max_completion_tokens` in silence and bill past the hold.
- */
 export const BUILT_IN_PROVIDERS: ReadonlyMap<string, BuiltInProvider> = new Map([
   [
     'openai',
-    { ...hosted('https://api.openai.com/v1', 'OPENAI_API_KEY', 'max_completion_tokens', 'openai'), api: 'responses' },
+    {
+      ...hosted('https://api.openai.com/v1', 'OPENAI_API_KEY', 'max_completion_tokens', 'openai'),
+      api: 'responses',
+      url_variable: 'OPENAI_BASE_URL',
+      regional_hosts: /^[a-z]+\.api\.openai\.com$/,
+      is_imitated: true,
+    },
   ],
   ['anthropic', hosted('https://api.anthropic.com/v1', 'ANTHROPIC_API_KEY', 'max_tokens', 'anthropic')],
   [
@@ -38,7 +46,13 @@ export const BUILT_IN_PROVIDERS: ReadonlyMap<string, BuiltInProvider> = new Map(
     hosted('https://generativelanguage.googleapis.com/v1beta/openai', 'GEMINI_API_KEY', 'max_tokens', 'google'),
   ],
   ['groq', hosted('https://api.groq.com/openai/v1', 'GROQ_API_KEY', 'max_completion_tokens', 'groq')],
-  ['mistral', hosted('https://api.mistral.ai/v1', 'MISTRAL_API_KEY', 'max_tokens', 'mistral')],
+  [
+    'mistral',
+    {
+      ...hosted('https://api.mistral.ai/v1', 'MISTRAL_API_KEY', 'max_tokens', 'mistral'),
+      regional_hosts: /^api\.[a-z]+\.mistral\.ai$/,
+    },
+  ],
   ['deepseek', hosted('https://api.deepseek.com', 'DEEPSEEK_API_KEY', 'max_tokens', 'deepseek')],
   ['openrouter', hosted('https://openrouter.ai/api/v1', 'OPENROUTER_API_KEY', 'max_tokens', 'openrouter')],
   ['together', hosted('https://api.together.xyz/v1', 'TOGETHER_API_KEY', 'max_tokens', 'together')],

@@ -15,15 +15,17 @@ const PROVIDER_DEFAULTS = {
 /** The providers that are switched on: the file's own, and each built-in one that has its key or another address. */
 export function resolveProviders(file: ConfigFile, env: Environment): Map<string, ProviderConfig> {
   const providers = new Map<string, ProviderConfig>();
-  for (const [name, { key_variable, price_table_id: _, ...builtIn }] of BUILT_IN_PROVIDERS) {
+  for (const [name, row] of BUILT_IN_PROVIDERS) {
+    const { key_variable, url_variable, price_table_id: _, regional_hosts, is_imitated, ...builtIn } = row;
     const given = file.providers[name];
     const api_key = given?.api_key ?? (key_variable ? keyVariable(env, key_variable) : undefined);
-    const base_url =
-      given?.base_url ?? (name === 'openai' ? urlVariable(env, 'OPENAI_BASE_URL') : undefined) ?? builtIn.base_url;
+    const base_url = given?.base_url ?? (url_variable ? urlVariable(env, url_variable) : undefined) ?? builtIn.base_url;
     const isMoved = base_url.replace(/\/+$/, '') !== builtIn.base_url.replace(/\/+$/, '');
     if (key_variable && !api_key && !isMoved) continue;
-    // Servers that imitate OpenAI speak Chat Completions, and some ignore max_completion_tokens, which would void the cap.
-    const dialect = name === 'openai' && isMoved ? {} : builtIn;
+    const { hostname } = new URL(base_url);
+    const isOwnHost = hostname === new URL(builtIn.base_url).hostname || regional_hosts?.test(hostname);
+    // Imitators speak Chat Completions, and some ignore max_completion_tokens in silence, which would void the cap.
+    const dialect = is_imitated && !isOwnHost ? {} : builtIn;
     providers.set(name, { ...PROVIDER_DEFAULTS, ...dialect, ...given, base_url, api_key });
   }
   for (const [name, given] of Object.entries(file.providers)) {

@@ -15,6 +15,13 @@ export const keySchema = z.string().regex(/^[!-~]+$/, 'must be printable ASCII w
 const textSchema = z.string().min(1, 'must not be empty.');
 const nameSchema = z.string().regex(/^[\w.-]{1,64}$/, 'must be 1 to 64 letters, digits, "_", "." or "-".');
 const dollarsSchema = z.number({ error: 'must be a number of dollars from 0 to 1,000,000.' }).min(0).max(1e6);
+/** Below `least` it can only be a price for one token, which would let a budget buy a million times too much. */
+function rateSchema(least: number): z.ZodNumber {
+  return dollarsSchema.refine((usd) => usd === 0 || usd >= least, {
+    error: ({ input }) =>
+      `is in dollars for a million tokens, and this looks like the price of one; write ${Number((Number(input) * 1e6).toPrecision(12))} if it is, or 0 for free.`,
+  });
+}
 const secondsSchema = z
   .number({ error: 'must be a number of seconds above 0 and at most 86,400.' })
   .positive()
@@ -31,6 +38,7 @@ const providerSchema = z
     headers: headersSchema,
     api: z.enum(['chat', 'responses']),
     output_cap_field: z.enum(['max_tokens', 'max_completion_tokens']),
+    price_factor: z.number({ error: 'must be from 0.01 to 10, such as 1.1 for a tenth more.' }).min(0.01).max(10),
     input_margin_tokens: z.int({ error: 'must be a whole number, 0 or more.' }).min(0),
     timeout_seconds: secondsSchema,
     outage_seconds: secondsSchema,
@@ -42,10 +50,10 @@ const providerSchema = z
 
 const modelSchema = z
   .strictObject({
-    input_usd_per_mtok: dollarsSchema,
-    cached_input_usd_per_mtok: dollarsSchema,
-    cache_write_usd_per_mtok: dollarsSchema,
-    output_usd_per_mtok: dollarsSchema,
+    input_usd_per_mtok: rateSchema(0.001),
+    cached_input_usd_per_mtok: rateSchema(0.0001),
+    cache_write_usd_per_mtok: rateSchema(0.0001),
+    output_usd_per_mtok: rateSchema(0.001),
     max_output_tokens: positiveIntegerSchema,
   })
   .partial()

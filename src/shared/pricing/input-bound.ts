@@ -1,21 +1,51 @@
 import type { Conversation } from '../domain/conversation.js';
+import type { JobSpec } from '../domain/job-request.js';
+import { stringifyJson } from '../domain/json.js';
 import type { Message } from '../domain/messages.js';
+import { growthAsJson, growthWhenNormalised } from './text-growth.js';
 
 export const DEFAULT_OUTPUT_CAP = 8192;
 /** Some providers raise a smaller cap to this. */
 export const LEAST_OUTPUT_CAP = 16;
 /** Above the dearest image that any provider documents. */
 const IMAGE_TOKENS = 50_000;
+/** For the fields and the words that a model's client adds to a request, and to a schema. */
+const ADDED_BYTES = { request: 150, schema: 300 };
 
-/** A token is at least a byte, so this is also the most tokens that a message can be. */
-export function messageBytes(message: Message): number {
-  if (!Array.isArray(message.content)) return jsonBytes(message);
-  const content = message.content.filter((part) => part.type !== 'image_url');
-  return jsonBytes({ ...message, content }) + (message.content.length - content.length) * IMAGE_TOKENS;
+/** A token is at least a byte, so the sum of these is the most tokens that a piece of a request can be. */
+export interface Size {
+  /** As it is sent. */
+  bytes: number;
+  /** What the server can add before it counts. */
+  growth: number;
 }
 
 export function jsonBytes(value: unknown): number {
-  return Buffer.byteLength(JSON.stringify(value));
+  return Buffer.byteLength(stringifyJson(value));
+}
+
+/** The size of a request without its messages. */
+export function envelopeSize({ model, instructions, params, output_schema }: JobSpec, tools: unknown[]): Size {
+  // The schema travels as text, inside the instructions.
+  const schema = output_schema && stringifyJson(stringifyJson(output_schema));
+  const text = stringifyJson([model, instructions, params, tools]) + (schema ?? '');
+  return {
+    bytes: Buffer.byteLength(text) + ADDED_BYTES.request + (schema ? ADDED_BYTES.schema : 0),
+    growth: growthWhenNormalised(text) + growthAsJson(stringifyJson([params, tools])),
+  };
+}
+
+function messageSize(message: Message): Size {
+  const parts = Array.isArray(message.content) ? message.content : undefined;
+  const content = parts?.filter((part) => part.type !== 'image_url');
+  const text = stringifyJson(content ? { ...message, content } : message);
+  const images = (parts?.length ?? 0) - (content?.length ?? 0);
+  const calls = message.role === 'assistant' && message.tool_calls ? stringifyJson(message.tool_calls) : '';
+  return {
+    bytes: Buffer.byteLength(text) + images * IMAGE_TOKENS + ','.length,
+    // Chat templates write tool calls as JSON of their own making.
+    growth: growthWhenNormalised(text) + growthAsJson(calls),
+  };
 }
 
 export interface InputBound {
@@ -28,23 +58,30 @@ export interface InputBound {
 
 /** Bounds the input of a conversation's next call, measuring each message once. */
 export class InputMeter {
-  private measuredMessages = 0;
+  /** The size of the request up to each of its messages. The first has none of them. */
+  private readonly totals: Size[];
 
-  /** `bytes` starts as the size of everything in a request but its messages. */
   constructor(
-    private bytes: number,
+    envelope: Size,
     private readonly marginTokens: number,
-  ) {}
+  ) {
+    this.totals = [envelope];
+  }
 
-  bound({ messages, measured }: Conversation): InputBound {
-    while (this.measuredMessages < messages.length)
-      this.bytes += messageBytes(messages[this.measuredMessages++] as Message) + 1;
-    const known = measured?.tokens ?? 0;
-    const addedBytes = Math.max(0, this.bytes - (measured?.requestBytes ?? 0));
+  bound({ messages, measured }: Pick<Conversation, 'messages' | 'measured'>): InputBound {
+    let total = this.totals.at(-1) as Size;
+    for (const message of messages.slice(this.totals.length - 1)) {
+      const { bytes, growth } = messageSize(message);
+      total = { bytes: total.bytes + bytes, growth: total.growth + growth };
+      this.totals.push(total);
+    }
+    const { tokens: countedTokens = 0, requestBytes: countedBytes = 0 } = measured ?? {};
+    const addedBytes = Math.max(0, total.bytes - countedBytes);
+    const addedGrowth = total.growth - (this.totals.findLast(({ bytes }) => bytes <= countedBytes)?.growth ?? 0);
     return {
-      requestBytes: this.bytes,
-      tokens: known + addedBytes + (measured ? 0 : this.marginTokens),
-      likelyTokens: known + Math.ceil(addedBytes / 4),
+      requestBytes: total.bytes,
+      tokens: countedTokens + addedBytes + addedGrowth + (measured ? 0 : this.marginTokens),
+      likelyTokens: countedTokens + Math.ceil(addedBytes / 4),
     };
   }
 }

@@ -1,7 +1,8 @@
-import { calcPrice, findProvider, type ModelPrice } from '@pydantic/genai-prices';
-import { BUILT_IN_PROVIDERS } from '../config/built-in-providers.js';
-import type { Config } from '../config/config.js';
-import type { Tariff } from './price.js';
+import { isDeepStrictEqual } from 'node:util';
+import { calcPrice, type ModelPrice } from '@pydantic/genai-prices';
+import type { RateCard, Tariff } from './price.js';
+import type { Seller } from './sellers.js';
+import { tierFactorsOf } from './tiers.js';
 
 export interface TableEntry {
   /** The table's own name for the model. */
@@ -9,37 +10,42 @@ export interface TableEntry {
   tariffOf(tier: string | null): Tariff;
 }
 
-const LARGEST_GROK_WINDOW = 2_000_000;
+/** Their cap counts neither reasoning nor tool calls, so only the context window bounds those, whoever sells them. */
+const LOOSELY_CAPPED = [{ models: /(?<=^|\/)grok-[^:]+/, providerId: 'x-ai', largestWindow: 2_000_000 }];
+/** A reply's usage does not tell these apart from text, which costs a fraction. */
+const MEDIA_OUTPUT_RATES = ['output_image_mtok', 'output_video_mtok'];
 const MINUTE_MS = 60_000;
 /** How far ahead a change of price is allowed for: the next two hours, looked at each quarter of an hour. */
 const LOOK_AHEAD_MS = Array.from({ length: 9 }, (_, quarter) => quarter * 15 * MINUTE_MS);
 
-/** Looks a model up in the bundled table, with `overrides` laid over each of its rate cards. */
-export function findInTable(provider: string, name: string, overrides: ModelPrice, config: Config): TableEntry | null {
-  const providerId = tableIdOf(provider, config);
+/** Looks a model up in the bundled table. */
+export function findInTable(seller: Seller, model: string): TableEntry | null {
+  const { tableId: providerId } = seller;
+  const name = new Map(Object.entries(seller.aliases ?? {})).get(model.toLowerCase()) ?? model;
   const found = providerId ? calcPrice({}, name, { providerId }) : null;
   if (!found || !pricesText(found.model_price)) return null;
 
-  const knownTiers = new Set(found.model.price_variants?.map((variant) => variant.when.service_tier));
+  const tierFactors = tierFactorsOf(seller);
   const tariffs = new Map<string | null, Tariff & { minute: number }>();
 
-  function cardAt(timeMs: number, tier: string | null): ModelPrice {
-    const priceContext = tier === null ? undefined : { service_tier: tier };
-    return {
-      ...calcPrice({}, name, { providerId, priceContext, timestamp: new Date(timeMs) })?.model_price,
-      ...overrides,
-    };
+  function cardAt(timestamp: Date, tier: string | null): RateCard {
+    const standard = calcPrice({}, name, { providerId, timestamp })?.model_price ?? {};
+    if (tier === null) return { rates: standard, factor: 1 };
+    const priceContext = { service_tier: tier };
+    const rates = calcPrice({}, name, { providerId, timestamp, priceContext })?.model_price ?? {};
+    // For a tier that it has no rates for, the table gives the standard ones without a word.
+    return { rates, factor: isDeepStrictEqual(rates, standard) ? (tierFactors.get(tier) ?? 1) : 1 };
   }
 
   // The table's prices change on the minute, so it is asked once a minute and not on every turn.
   function tariffOf(named: string | null): Tariff {
-    const tier = named !== null && knownTiers.has(named) ? named : null;
+    const tier = named !== null && tierFactors.has(named) ? named : null;
     const minute = Math.floor(Date.now() / MINUTE_MS);
     let tariff = tariffs.get(tier);
     if (tariff?.minute !== minute) {
-      const cards = LOOK_AHEAD_MS.map((aheadMs) => cardAt(minute * MINUTE_MS + aheadMs, tier));
+      const cards = LOOK_AHEAD_MS.map((aheadMs) => cardAt(new Date(minute * MINUTE_MS + aheadMs), tier));
       const possible = [...new Map(cards.map((card) => [JSON.stringify(card), card])).values()];
-      tariff = { minute, now: cards[0] as ModelPrice, possible };
+      tariff = { minute, now: cards[0] as RateCard, possible };
       tariffs.set(tier, tariff);
     }
     return tariff;
@@ -48,20 +54,17 @@ export function findInTable(provider: string, name: string, overrides: ModelPric
   return { id: found.model.id, tariffOf };
 }
 
-/** Grok's cap counts neither reasoning nor tool calls, so only its context window bounds them. */
+/** The most output that can be billed beyond the cap. */
 export function uncappedTokensOf(name: string): number {
-  const grok = /(?:^|\/)(grok-[^:]+)/.exec(name)?.[1];
-  if (!grok) return 0;
-  return calcPrice({}, grok, { providerId: 'x-ai' })?.model.context_window ?? LARGEST_GROK_WINDOW;
-}
-
-/** The address says who bills. A built-in provider at an unknown address is taken to be behind a proxy. */
-function tableIdOf(provider: string, config: Config): string | undefined {
-  const providerApiUrl = config.providers.get(provider)?.base_url;
-  return findProvider({ providerApiUrl })?.id ?? BUILT_IN_PROVIDERS.get(provider)?.price_table_id ?? undefined;
+  for (const { models, providerId, largestWindow } of LOOSELY_CAPPED) {
+    const model = models.exec(name)?.[0];
+    if (model) return calcPrice({}, model, { providerId })?.model.context_window ?? largestWindow;
+  }
+  return 0;
 }
 
 /** An empty card is how the table says "free". One with only audio or page rates says nothing about tokens. */
 function pricesText(card: ModelPrice): boolean {
+  if (MEDIA_OUTPUT_RATES.some((rate) => rate in card)) return false;
   return card.input_mtok !== undefined || Object.keys(card).length === 0;
 }

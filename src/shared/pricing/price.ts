@@ -1,58 +1,96 @@
 import type { ModelPrice } from '@pydantic/genai-prices';
 import type { TokenUsage } from '../domain/job.js';
 import { NANOS_PER_USD, type Nanos, roundUp } from '../domain/money.js';
+import type { Surcharge } from './surcharges.js';
+
+/** The service tier that a job asks for, with what its other params add to that tier's rates. */
+export interface AskedTier extends Surcharge {
+  name: string | null;
+}
 
 export interface Price {
   free: boolean;
   /** The most that a call with up to this much input can cost. `inputNanos` includes any fee for the request. */
-  dearest(inputTokens: number, requestedTier: string | null): { inputNanos: Nanos; nanosPerOutputToken: number };
-  cost(usage: TokenUsage, servedTier: string | null, requestedTier: string | null): Nanos;
+  dearest(inputTokens: number, asked: AskedTier | null): { inputNanos: Nanos; nanosPerOutputToken: number };
+  cost(usage: TokenUsage, servedTier: string | null, asked: AskedTier | null): Nanos;
+}
+
+export interface RateCard {
+  rates: ModelPrice;
+  /** On all of them. */
+  factor: number;
 }
 
 /** The rate cards of one service tier. */
 export interface Tariff {
-  now: ModelPrice;
+  now: RateCard;
   /** Every card that could be in force when a call that starts now is billed. */
-  possible: ModelPrice[];
+  possible: RateCard[];
 }
 
 type Rate = ModelPrice[string];
 
+const STANDARD: AskedTier = { name: null, factor: 1, cacheWriteFactor: 0 };
 const NANOS_PER_TOKEN_AT_A_DOLLAR_PER_MTOK = NANOS_PER_USD / 1e6;
-const INPUT_RATES = ['input_mtok', 'cache_read_mtok', 'cache_write_mtok', 'cache_write_1h_mtok'];
+const INPUT_RATES = ['input_mtok', 'cache_read_mtok', 'cache_write_mtok'];
 const OUTPUT_RATES = ['output_mtok', 'output_reasoning_mtok'];
 
-/** Does the price table's arithmetic for the four kinds of token that a turn uses, at a fraction of its cost. */
-export function priceFrom(tariffOf: (tier: string | null) => Tariff): Price {
+/**
+ * Does the price table's arithmetic for the four kinds of token that a turn uses, at a fraction of its cost.
+ * `forcedTier` is one that the provider's headers ask for.
+ */
+export function listedPrice(
+  tariffOf: (tier: string | null) => Tariff,
+  priceFactor: number,
+  forcedTier: string | null,
+): Price {
   const price: Price = {
     free: false,
 
-    dearest(inputTokens, requestedTier) {
-      // A provider may serve a call at its standard tier, whichever was asked for.
-      const standard = tariffOf(null).possible;
-      const cards = requestedTier === null ? standard : [...standard, ...tariffOf(requestedTier).possible];
+    dearest(inputTokens, asked) {
+      const { name, factor: surcharge, cacheWriteFactor } = asked ?? STANDARD;
       let inputNanos = 0;
       let nanosPerOutputToken = 0;
-      for (const card of cards) {
-        inputNanos = Math.max(inputNanos, inputTokens * highestRate(card, INPUT_RATES, inputTokens) + requestFee(card));
-        nanosPerOutputToken = Math.max(nanosPerOutputToken, highestRate(card, OUTPUT_RATES, inputTokens));
+      // A provider may serve a call at its standard tier, whichever was asked for.
+      for (const tier of new Set([null, forcedTier, name])) {
+        for (const { rates, factor } of tariffOf(tier).possible) {
+          const scale = factor * priceFactor * surcharge;
+          const longWrite = rates.cache_write_mtok ? cacheWriteFactor * highest(rates, ['input_mtok'], inputTokens) : 0;
+          const inputRate = Math.max(highest(rates, INPUT_RATES, inputTokens), longWrite);
+          inputNanos = Math.max(inputNanos, scale * (inputTokens * inputRate + requestFee(rates)));
+          nanosPerOutputToken = Math.max(nanosPerOutputToken, scale * highest(rates, OUTPUT_RATES, inputTokens));
+        }
       }
       return { inputNanos: roundUp(inputNanos), nanosPerOutputToken };
     },
 
-    cost({ input, cached, cache_write, output }, servedTier, requestedTier) {
-      const card = tariffOf(servedTier ?? requestedTier).now;
-      return roundUp(
-        (input - cached - cache_write) * nanosPerToken(card.input_mtok, input) +
-          cached * nanosPerToken(card.cache_read_mtok ?? card.input_mtok, input) +
-          cache_write * nanosPerToken(card.cache_write_mtok ?? card.input_mtok, input) +
-          output * nanosPerToken(card.output_mtok, input) +
-          requestFee(card),
-      );
+    cost({ input, cached, cache_write, output }, servedTier, asked) {
+      const { name, factor: surcharge, cacheWriteFactor } = asked ?? STANDARD;
+      const { rates, factor } = tariffOf(servedTier ?? forcedTier ?? name).now;
+      const inputRate = nanosPerToken(rates.input_mtok, input);
+      const writeRate =
+        rates.cache_write_mtok === undefined
+          ? inputRate
+          : Math.max(nanosPerToken(rates.cache_write_mtok, input), cacheWriteFactor * inputRate);
+      const listed =
+        (input - cached - cache_write) * inputRate +
+        cached * nanosPerToken(rates.cache_read_mtok ?? rates.input_mtok, input) +
+        cache_write * writeRate +
+        output * nanosPerToken(rates.output_mtok, input) +
+        requestFee(rates);
+      return roundUp(factor * priceFactor * surcharge * listed);
     },
   };
   const { inputNanos, nanosPerOutputToken } = price.dearest(1e9, null);
   return { ...price, free: inputNanos === 0 && nanosPerOutputToken === 0 };
+}
+
+/** The same at every tier and with any params. */
+export function fixedPrice(rates: ModelPrice, priceFactor: number): Price {
+  const card = { rates, factor: 1 };
+  const tariff = { now: card, possible: [card] };
+  const { free, dearest, cost } = listedPrice(() => tariff, priceFactor, null);
+  return { free, dearest: (inputTokens) => dearest(inputTokens, null), cost: (usage) => cost(usage, null, null) };
 }
 
 /** Past a long-context threshold, every token of the call is billed at the higher rate. */
@@ -61,17 +99,17 @@ function nanosPerToken(rate: Rate, inputTokens: number): number {
   return nanosPerToken(rate.tiers.findLast((tier) => inputTokens > tier.start)?.price ?? rate.base, inputTokens);
 }
 
-function highestRate(card: ModelPrice, names: string[], inputBound: number): number {
-  let highest = 0;
+function highest(rates: ModelPrice, names: string[], inputBound: number): number {
+  let nanos = 0;
   for (const name of names) {
-    const rate = card[name];
-    highest = Math.max(highest, nanosPerToken(rate, 0));
+    const rate = rates[name];
+    nanos = Math.max(nanos, nanosPerToken(rate, 0));
     if (typeof rate !== 'object') continue;
     for (const tier of rate.tiers) {
-      if (inputBound > tier.start) highest = Math.max(highest, nanosPerToken(tier.price, 0));
+      if (inputBound > tier.start) nanos = Math.max(nanos, nanosPerToken(tier.price, 0));
     }
   }
-  return highest;
+  return nanos;
 }
 
 function requestFee({ requests_kcount: usdPerThousand }: ModelPrice): number {

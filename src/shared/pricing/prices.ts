@@ -1,10 +1,13 @@
 import type { ModelPrice } from '@pydantic/genai-prices';
 import { BUILT_IN_PROVIDERS } from '../config/built-in-providers.js';
 import type { Config, ModelConfig } from '../config/config.js';
+import { isJsonObject } from '../domain/json.js';
 import type { JsonObject } from '../domain/messages.js';
 import { NANOS_PER_USD, roundUp } from '../domain/money.js';
-import { type Price, priceFrom } from './price.js';
-import { findInTable, uncappedTokensOf } from './price-table.js';
+import { fixedPrice, listedPrice, type Price } from './price.js';
+import { findInTable, type TableEntry, uncappedTokensOf } from './price-table.js';
+import { type Seller, sellerOf } from './sellers.js';
+import { AUTO_TIER, tierInHeaders } from './tiers.js';
 
 export type { Price };
 
@@ -23,7 +26,6 @@ export interface ModelInfo {
 
 const MAX_CACHED_MODELS = 1000;
 const DEMO_MODEL = 'demo:agent';
-const DEMO_RATES: ModelPrice = { input_mtok: 2, output_mtok: 10 };
 
 export function splitModel(model: string, config: Config): { provider: string; name: string } {
   const colon = model.indexOf(':');
@@ -52,48 +54,69 @@ export class Prices {
     const { provider, name } = splitModel(model, this.config);
     const fullName = `${provider}:${name}`;
     const configured = this.config.models.get(fullName);
-    const overrides = ratesOf(configured ?? {});
-    const entry = findInTable(provider, name, overrides, this.config);
+    const seller = sellerOf(provider, this.config);
+    const entry = findInTable(seller, name);
+    // A price of the user's own stands alone: the table's tiers and surcharges belong to another price.
+    const ownRates = ratesOf(configured);
+    const fixedRates = ownRates ?? flatRatesOf(seller, name);
+    const priceAt = (factor: number): Price | null =>
+      fixedRates
+        ? fixedPrice(fixedRates, factor)
+        : entry && listedPrice(entry.tariffOf, factor, tierInHeaders(provider, this.config));
 
-    let price: Price | null = null;
-    // A whole price of the user's own stands alone: the table's discounts belong to another price.
-    if ('input_mtok' in overrides && 'output_mtok' in overrides) price = fixedPrice(overrides);
-    else if (provider === 'ollama') price = fixedPrice(overrides);
-    else if (fullName === DEMO_MODEL) price = fixedPrice({ ...DEMO_RATES, ...overrides });
-    else if (entry) price = priceFrom(entry.tariffOf);
-
+    const givenFactor = this.config.providers.get(provider)?.price_factor;
+    const standardTier = entry || seller.isAtAddress ? seller.standardTier : undefined;
+    // The limit is on what the seller lists, before any fee or discount.
+    const priceLimit = seller.takesPriceLimit ? priceAt(1) : null;
     const tableLabel = entry ? `${provider}:${entry.id}` : 'other';
     return {
       label: configured || fullName === DEMO_MODEL ? fullName : tableLabel,
       maxOutputTokens: configured?.max_output_tokens,
       uncappedTokens: uncappedTokensOf(name),
-      price,
-      paramsAtPrice: (params, heldInput) =>
-        provider === 'openrouter' && price && heldInput !== null ? withPriceLimit(params, price, heldInput) : params,
+      price: priceAt(givenFactor ?? (entry && !ownRates ? regionalFactor(seller, entry) : 1)),
+      paramsAtPrice(given, heldInput) {
+        const params = standardTier ? withTier(given, standardTier) : given;
+        return priceLimit && heldInput !== null ? withPriceLimit(params, priceLimit, heldInput) : params;
+      },
     };
   }
 }
 
-function ratesOf(model: ModelConfig): ModelPrice {
-  const rates = {
+/** The rates that the configuration gives a model, if it does. */
+export function ratesOf(model: ModelConfig = {}): ModelPrice | undefined {
+  if (model.input_usd_per_mtok === undefined || model.output_usd_per_mtok === undefined) return undefined;
+  return {
     input_mtok: model.input_usd_per_mtok,
     cache_read_mtok: model.cached_input_usd_per_mtok,
     cache_write_mtok: model.cache_write_usd_per_mtok,
     output_mtok: model.output_usd_per_mtok,
   };
-  return Object.fromEntries(Object.entries(rates).filter(([, rate]) => rate !== undefined));
 }
 
-function fixedPrice(card: ModelPrice): Price {
-  const tariff = { now: card, possible: [card] };
-  return priceFrom(() => tariff);
+function flatRatesOf({ flat, host }: Seller, name: string): ModelPrice | undefined {
+  return flat?.exceptModels?.test(name) || flat?.exceptHosts?.test(host) ? undefined : flat?.card;
 }
 
-/** OpenRouter picks among a model's hosts, some dearer than its listed price, unless it is told the most to pay. */
+function regionalFactor({ isRegional, regional }: Seller, { id }: TableEntry): number {
+  return isRegional && regional && !regional.exempt?.test(id) ? regional.factor : 1;
+}
+
+function withTier(params: JsonObject, standardTier: string): JsonObject {
+  return (params.service_tier ?? AUTO_TIER) === AUTO_TIER ? { ...params, service_tier: standardTier } : params;
+}
+
+/** A limit that the params already have can lower the one that was held, but not lift it. */
 function withPriceLimit(params: JsonObject, price: Price, inputTokens: number): JsonObject {
   const { inputNanos, nanosPerOutputToken } = price.dearest(inputTokens, null);
-  const max_price = { prompt: usdPerMtok(inputNanos / inputTokens), completion: usdPerMtok(nanosPerOutputToken) };
-  return { ...params, provider: { max_price, ...(params.provider as JsonObject | undefined) } };
+  const routing = isJsonObject(params.provider) ? params.provider : {};
+  const given = isJsonObject(routing.max_price) ? routing.max_price : {};
+  const atMost = (limit: unknown, held: number): number => (Number(limit ?? held) < held ? Number(limit) : held);
+  const max_price = {
+    ...given,
+    prompt: atMost(given.prompt, usdPerMtok(inputNanos / inputTokens)),
+    completion: atMost(given.completion, usdPerMtok(nanosPerOutputToken)),
+  };
+  return { ...params, provider: { ...routing, max_price } };
 }
 
 function usdPerMtok(nanosPerToken: number): number {

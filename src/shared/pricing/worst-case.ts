@@ -1,8 +1,10 @@
 import type { Config } from '../config/config.js';
 import type { Budget, JobSpec } from '../domain/job-request.js';
 import { type Nanos, roundUp, toNanos } from '../domain/money.js';
-import { DEFAULT_OUTPUT_CAP, jsonBytes, LEAST_OUTPUT_CAP, messageBytes } from './input-bound.js';
+import { DEFAULT_OUTPUT_CAP, envelopeSize, InputMeter, LEAST_OUTPUT_CAP } from './input-bound.js';
+import type { AskedTier } from './price.js';
 import { type Prices, splitModel } from './prices.js';
+import { surchargeOf } from './surcharges.js';
 
 const UNBOUNDED = Number.POSITIVE_INFINITY;
 
@@ -34,19 +36,20 @@ export function worstCase(
   if (!isOneCall || cap === undefined) return Math.min(byBudget, byTokens);
 
   const margin = config.providers.get(splitModel(spec.model, config).provider)?.input_margin_tokens ?? 0;
-  const input = spec.messages.reduce(
-    (bytes, message) => bytes + messageBytes(message) + 1,
-    envelopeBytes(spec, []) + margin,
-  );
+  const meter = new InputMeter(envelopeSize(spec, []), margin);
+  const { tokens: input } = meter.bound({ messages: spec.messages, measured: undefined });
   return Math.min(byBudget, byTokens, cost(input, Math.max(cap, LEAST_OUTPUT_CAP) + uncappedTokens));
 }
 
-/** The size of a request without its messages, with room for the fields and the words that a model's client adds. */
-export function envelopeBytes(spec: JobSpec, toolDefinitions: unknown[]): number {
-  const schemaBytes = spec.output_schema ? jsonBytes(JSON.stringify(spec.output_schema)) + 300 : 0;
-  return jsonBytes([spec.model, spec.instructions, spec.params, toolDefinitions]) + schemaBytes + 150;
-}
+const askedTiers = new WeakMap<JobSpec, AskedTier>();
 
-export function serviceTier({ params }: JobSpec): string | null {
-  return typeof params.service_tier === 'string' ? params.service_tier : null;
+/** Kept for each job, since it takes a look at every opening message. */
+export function serviceTier(spec: JobSpec): AskedTier {
+  const { service_tier } = spec.params;
+  const asked = askedTiers.get(spec) ?? {
+    name: typeof service_tier === 'string' ? service_tier : null,
+    ...surchargeOf(spec),
+  };
+  askedTiers.set(spec, asked);
+  return asked;
 }

@@ -2,9 +2,8 @@ import type { Config } from '../../shared/config/config.js';
 import { randomToken } from '../../shared/domain/ids.js';
 import type { Log } from '../../shared/log.js';
 import { describeUnpriced, whyUnbounded } from '../../shared/pricing/boundable.js';
-import { InputMeter } from '../../shared/pricing/input-bound.js';
+import { envelopeSize, InputMeter } from '../../shared/pricing/input-bound.js';
 import { splitModel } from '../../shared/pricing/prices.js';
-import { envelopeBytes } from '../../shared/pricing/worst-case.js';
 import { compileSchema } from '../../shared/schema/schema.js';
 import type { Store } from '../../shared/store/store.js';
 import type { Resolver } from '../../shared/work/resolver.js';
@@ -77,7 +76,7 @@ export async function prepareRun(
     model: histograms.timeModel(model, modelInfo.label),
     modelInfo,
     provider: { name: provider, config: providerConfig },
-    meter: new InputMeter(envelopeBytes(spec, definitions), providerConfig.input_margin_tokens),
+    meter: new InputMeter(envelopeSize(spec, definitions), providerConfig.input_margin_tokens),
     budgetObstacle: obstacle && { unbounded: unbounded !== undefined, message: obstacle.message },
     checkAnswer: spec.output_schema ? compileSchema(spec.output_schema) : undefined,
     secondsRun: () => (claim.ranMs + performance.now() - startedAt) / 1000,

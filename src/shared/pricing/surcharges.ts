@@ -1,0 +1,46 @@
+import type { JobSpec } from '../domain/job-request.js';
+import { isJsonObject } from '../domain/json.js';
+
+export interface Surcharge {
+  /** On every rate. */
+  factor: number;
+  /** The least that writing to the cache costs, as a multiple of the input rate. */
+  cacheWriteFactor: number;
+}
+
+/** Params that change the rates, with each value whose price is known. */
+const SURCHARGES: ({ param: string; value: string; models?: RegExp } & Partial<Surcharge>)[] = [
+  { param: 'inference_geo', value: 'global' },
+  { param: 'inference_geo', value: 'us', factor: 1.1 },
+  { param: 'speed', value: 'standard' },
+  { param: 'speed', value: 'fast', models: /claude-opus-(4[-.]8|5(?![-.]\d\b))/, factor: 2 },
+  { param: 'cache_control.ttl', value: '5m' },
+  { param: 'cache_control.ttl', value: '1h', cacheWriteFactor: 2 },
+  { param: 'prompt_cache_options.ttl', value: '30m' },
+  { param: 'prompt_cache_options.ttl', value: '12h', cacheWriteFactor: 2.5 },
+];
+const PARAMS = [...new Set(SURCHARGES.map(({ param }) => param))];
+
+/** What a job's request adds to the listed rates. `unpriced` names a param whose value has no known price. */
+export function surchargeOf({ model, params, messages, tools }: JobSpec): Surcharge & { unpriced?: string } {
+  const parts = messages.flatMap(({ content }) => (Array.isArray(content) ? content : []));
+  // A lifetime for the cache can also be asked for at any of these.
+  const marked = [...messages, ...parts, ...tools].filter((place) => isJsonObject(place) && 'cache_control' in place);
+  const total: Surcharge & { unpriced?: string } = { factor: 1, cacheWriteFactor: 0 };
+  for (const param of PARAMS) {
+    for (const value of new Set([params, ...marked].flatMap((place) => valueAt(place, param) ?? []))) {
+      const known = SURCHARGES.find(
+        (row) => row.param === param && row.value === value && (row.models?.test(model) ?? true),
+      );
+      if (!known) total.unpriced ??= param;
+      total.factor *= known?.factor ?? 1;
+      total.cacheWriteFactor = Math.max(total.cacheWriteFactor, known?.cacheWriteFactor ?? 0);
+    }
+  }
+  return total;
+}
+
+/** `path` is keys joined by dots. */
+export function valueAt(source: unknown, path: string): unknown {
+  return path.split('.').reduce((value, key) => (isJsonObject(value) ? value[key] : undefined), source);
+}
