@@ -212,6 +212,7 @@ describe('mistakes', () => {
     [{ REDIS_URL: 'localhost:6379' }, 'REDIS_URL must look like redis://'],
     [{ REDIS_URL: 'redis://:100%@127.0.0.1' }, 'write it as %25'],
     [{ OPENAI_BASE_URL: 'nowhere' }, 'OPENAI_BASE_URL must be a URL'],
+    [{ https_proxy: 'socks5://127.0.0.1:1080' }, 'https_proxy must be an HTTP proxy'],
     [{ STIPEND_CONFIG: 'absent.yaml' }, 'absent.yaml: cannot be read'],
     [{ STIPEND_HOST: '0.0.0.0' }, 'set STIPEND_API_KEY'],
   ])('%j', (env, expected) => {

@@ -53,6 +53,14 @@ export type ToolConfig = ToolSettings &
     | { agent: string; limits?: Limits }
   );
 
+export interface ProxyConfig {
+  /** The proxy's URL, by the protocol of the address that is called. */
+  http?: string;
+  https?: string;
+  /** The entries of NO_PROXY, in lower case. */
+  except: string[];
+}
+
 export interface KeyConfig {
   name: string;
   key: string;
@@ -68,6 +76,7 @@ export interface Config {
   concurrency: number;
   redisUrl: string | undefined;
   dataDir: string;
+  proxy: ProxyConfig | undefined;
   /** The providers that are switched on. */
   providers: Map<string, ProviderConfig>;
   /** By `provider:model`. */

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { Config } from './config.js';
+import type { Config, ProxyConfig } from './config.js';
 import { httpUrlSchema, keySchema } from './schema.js';
 import { StartupError } from './startup-error.js';
 
@@ -14,6 +14,10 @@ const redisUrlSchema = z
     error: 'must look like redis://:password@host:6379, with any special character of the password percent-encoded.',
   })
   .regex(/^([^%]|%[\da-f]{2})*$/i, 'has a "%" that starts no escape; write it as %25.');
+const proxyUrlSchema = z
+  .string()
+  .transform((text) => (text.includes('://') ? text : `http://${text}`))
+  .pipe(z.url({ protocol: /^https?$/, error: 'must be an HTTP proxy, such as http://user:password@proxy:3128.' }));
 
 /** An empty variable counts as unset, since that is how compose files and CI pass on one that is missing. */
 function variable<Value>(env: Environment, name: string, schema: z.ZodType<Value>): Value | undefined {
@@ -30,6 +34,15 @@ export function keyVariable(env: Environment, name: string): string | undefined 
 
 export function urlVariable(env: Environment, name: string): string | undefined {
   return variable(env, name, httpUrlSchema);
+}
+
+/** Where a variable is set in both cases the lower one counts, as it does for curl. */
+export function proxySettings(env: Environment): ProxyConfig | undefined {
+  const either = (name: string, schema: z.ZodType<string>): string | undefined =>
+    variable(env, name.toLowerCase(), schema) ?? variable(env, name, schema);
+  const [http, https] = [either('HTTP_PROXY', proxyUrlSchema), either('HTTPS_PROXY', proxyUrlSchema)];
+  const except = either('NO_PROXY', z.string().toLowerCase())?.match(/[^\s,]+/g) ?? [];
+  return http || https ? { http, https, except } : undefined;
 }
 
 export function processSettings(
