@@ -6,16 +6,16 @@ import { Queue } from 'bullmq';
 import { pino } from 'pino';
 import { Webhook } from 'standardwebhooks';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { parseJson } from '../src/shared/domain/json.js';
 import { isPublicAddress, refuseWebhookUrl } from '../src/shared/domain/webhook-address.js';
 import { startWebhooks } from '../src/worker/webhooks/webhooks.js';
 import { freePort, startProcess } from './support/processes.js';
+import { startProxy } from './support/proxy.js';
 import { startRedis, type TestRedis } from './support/redis.js';
 import { until } from './support/until.js';
 
 // Every name leads to loopback, as a name that its owner points inwards would.
-vi.mock('node:dns', () => ({
-  lookup: (_name, _options, done) => setImmediate(done, null, [{ address: '127.0.0.1', family: 4 }]),
-}));
+vi.mock('node:dns/promises', () => ({ lookup: async () => [{ address: '127.0.0.1', family: 4 }] }));
 
 const secret = `whsec_${Buffer.from('a key for these tests only').toString('base64')}`;
 const LOOPBACK = { secret, allow_hosts: ['127.0.0.1'] };
@@ -64,27 +64,29 @@ describe('delivery', () => {
   });
   afterAll(() => redis.stop());
 
-  function start(webhooks = LOOPBACK) {
-    const setup = { connection: redis.client, prefix: randomUUID() };
-    const service = startWebhooks({ ...setup, config: { webhooks }, log: pino({ level: 'silent' }) });
+  function start(webhooks = LOOPBACK, { proxy = undefined, prefix = randomUUID() } = {}) {
+    const setup = { connection: redis.client, prefix };
+    const service = startWebhooks({ ...setup, config: { webhooks, proxy }, log: pino({ level: 'silent' }) });
     const queue = new Queue('webhooks', setup);
     onTestFinished(async () => void (await Promise.all([service.close(), queue.close()])));
     return { ...service, queue, prefix: setup.prefix };
   }
 
   /** `answer` gives the status for the nth request, or nothing to leave it hanging. */
-  async function receiver(answer = (_nth): number | undefined => 204, wantedPort = 0) {
-    const received = [];
+  async function receiver(answer = (_nth): number | undefined => 204, wantedPort = 0, headers = () => ({})) {
+    const [received, bodies, times] = [[], [], []];
     const server = createServer(async (req, res) => {
       const body = Buffer.concat(await req.toArray());
       const payload = new Webhook(secret).verify(body, req.headers);
+      bodies.push(String(body));
+      times.push(Date.now());
       const status = answer(received.push({ id: req.headers['webhook-id'], path: req.url, payload }));
-      if (status) res.writeHead(status, { location: '/elsewhere' }).end();
+      if (status) res.writeHead(status, { location: '/elsewhere', ...headers() }).end();
     });
     await once(server.listen(wantedPort, '127.0.0.1'), 'listening');
     onTestFinished(() => server.close().closeAllConnections());
     const { port } = server.address();
-    return { received, port, url: `http://127.0.0.1:${port}/hook` };
+    return { received, bodies, times, port, url: `http://127.0.0.1:${port}/hook` };
   }
 
   test('sends a hook once, signed, however often it is enqueued', async () => {
@@ -105,26 +107,89 @@ describe('delivery', () => {
     expect(received.map(({ path }) => path)).toEqual(['/hook', '/hook']);
   });
 
-  test('gives up after a day, or when the receiver says that it is gone', async () => {
+  test('keeps every digit of a long number', async () => {
     const { enqueue, queue } = start();
-    const [failing, gone] = [await receiver(() => 500), await receiver(() => 410)];
-    await enqueue([hook('gone', gone.url)]);
-    vi.spyOn(Date, 'now').mockReturnValue(Date.now() - 24 * 3_600_000);
-    await enqueue([hook('old', failing.url)]).finally(() => vi.restoreAllMocks());
-    await until(async () => (await queue.getFailedCount()) === 2);
-    expect(gone.received).toHaveLength(1);
+    const { url, bodies } = await receiver();
+    await enqueue([{ ...hook('a', url), data: parseJson('{"id":7312045598811234561}') }]);
+    await until(() => queue.getCompletedCount());
+    expect(bodies[0]).toContain('"data":{"id":7312045598811234561}');
   });
 
-  test('connects to no private address, however it is written', async () => {
-    const { enqueue, queue } = start({ secret, allow_hosts: [] });
+  test('delivers an entry that holds the fields of its body', async () => {
+    const { queue } = start();
+    const { url, received } = await receiver();
+    await queue.add(PAYLOAD.type, { url, ...PAYLOAD }, { jobId: 'a' });
+    await until(() => queue.getCompletedCount());
+    expect(received).toEqual([{ id: 'a', path: '/hook', payload: PAYLOAD }]);
+  });
+
+  test('tries for five days', async () => {
+    const { enqueue, queue } = start();
+    const { url } = await receiver(() => 500);
+    for (const days of [4.9, 5]) {
+      vi.spyOn(Date, 'now').mockReturnValue(Date.now() - days * 24 * 3_600_000);
+      await enqueue([hook(`d${days}`, url)]).finally(() => vi.restoreAllMocks());
+    }
+    await until(async () => (await queue.getFailedCount()) && queue.getDelayedCount());
+    expect((await queue.getFailed()).map(({ id }) => id)).toEqual(['d5']);
+  });
+
+  test.each([
+    ['a Retry-After in seconds', 503, () => '120', 120],
+    ['a Retry-After as a date', 500, () => new Date(Date.now() + 121_000).toUTCString(), 120],
+    ['a Retry-After of a year', 429, () => '31536000', 24 * 3600],
+    ['a 410', 410, () => '', 3600],
+  ])('after %s, every worker holds back what is for that address alone', async (_, status, retryAfter, seconds) => {
+    const first = start();
+    const headers = () => ({ 'retry-after': retryAfter() });
+    const { url, received, times } = await receiver((nth) => (nth === 1 ? status : 200), 0, headers);
+    await first.enqueue([hook('a', url)]);
+    await until(() => received.length);
+    await first.close();
+
+    const { enqueue, queue } = start(LOOPBACK, { prefix: first.prefix });
+    await enqueue([hook('b', url), hook('c', `${url}?another`)]);
+    await until(async () => (await queue.getCompletedCount()) && (await queue.getJobState('b')) === 'delayed');
+    expect(received.map(({ id }) => id)).toEqual(['a', 'c']);
+    const { processedOn, delay } = await queue.getJob('b');
+    expect((processedOn + delay - times[0]) / 1000).toBeGreaterThan(seconds - 1);
+    expect((processedOn + delay - times[0]) / 1000).toBeLessThan(seconds + 30);
+    expect(await queue.getFailedCount()).toBe(status === 410 ? 1 : 0);
+  });
+
+  test.each([429, 502, 504])('after a %d, the path gets a rest, and then everything', async (status) => {
+    const { enqueue, queue } = start();
+    const { url, times } = await receiver((nth) => (nth === 1 ? status : 200));
+    await enqueue([hook('a', url)]);
+    await until(() => queue.getDelayedCount());
+    await enqueue([hook('b', `${url}?another`)]);
+    await until(async () => (await queue.getCompletedCount()) === 2);
+    expect(times[1] - times[0]).toBeGreaterThanOrEqual(750);
+  });
+
+  test("an overloaded host's other paths get one hook at a time", async () => {
+    const { enqueue, queue } = start();
+    const { url, received } = await receiver((nth) => (nth === 1 ? 429 : undefined));
+    await enqueue([hook('a', url)]);
+    await until(() => queue.getDelayedCount());
+    await enqueue(['b', 'c', 'd'].map((id) => hook(id, `${url}/${id}`)));
+    await until(async () => received.length > 1 && (await queue.getDelayedCount()) === 3);
+    expect(received.map(({ id }) => id)).toEqual(['a', 'b']);
+  });
+
+  test.each([false, true])('connects to no private address, however it is written (proxy: %s)', async (proxied) => {
     const { port, received } = await receiver();
+    const proxy = await startProxy();
+    onTestFinished(proxy.close);
+    const settings = proxied ? { proxy: { http: proxy.url, except: [] } } : {};
+    const { enqueue, queue } = start({ secret, allow_hosts: [] }, settings);
     const hosts = ['127.0.0.1', '2130706433', '[::ffff:127.0.0.1]', 'localhost', 'inwards.test'];
     await enqueue(hosts.map((host, index) => hook(`h${index}`, `http://${host}:${port}/`)));
     await until(async () => (await queue.getFailedCount()) === hosts.length);
     expect((await queue.getFailed()).map((job) => job.failedReason)).toEqual(
       hosts.map(() => expect.stringContaining('not public')),
     );
-    expect(received).toEqual([]);
+    expect([received, proxy.asked]).toEqual([[], []]);
   });
 
   test('lets others pass a receiver that hangs', async () => {

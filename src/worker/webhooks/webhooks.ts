@@ -1,19 +1,16 @@
-import type { Job, JobsOptions } from 'bullmq';
+import type { JobsOptions } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { bullmq } from '../../shared/bullmq.js';
 import type { Config } from '../../shared/config/config.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import type { Log } from '../../shared/log.js';
+import { Courier, type Entry, retryDelayMs } from './courier.js';
+import { Pauses } from './pauses.js';
 import { WebhookSender } from './sender.js';
 
 export const WEBHOOK_QUEUE = 'webhooks';
 
-const HOUR_MS = 3_600_000;
-const RETRY_FOR_MS = 24 * HOUR_MS;
 const CONCURRENCY = 256;
-/** A slow receiver can fill only this many of a worker's slots. */
-const MAX_IN_FLIGHT_PER_RECEIVER = 16;
-/** Hooks that find their receiver busy come back one by one, so that a long backlog does not spin through Redis. */
-const BUSY_SPACING_MS = 5;
 
 const ENTRY_OPTIONS: JobsOptions = {
   // Age ends the retries, not their number.
@@ -41,22 +38,21 @@ export interface Webhooks {
 }
 
 interface Setup {
-  config: Pick<Config, 'webhooks'>;
+  config: Pick<Config, 'webhooks' | 'proxy'>;
   connection: Redis;
   prefix: string;
   log: Log;
 }
 
-type Entry = Omit<Hook, 'id'>;
-
 export function startWebhooks({ config, connection, prefix, log }: Setup): Webhooks {
   const { secret, allow_hosts } = config.webhooks;
   // A worker that cannot sign leaves delivery to those that can.
-  const sender = secret ? new WebhookSender(secret, allow_hosts) : undefined;
+  const sender = secret ? new WebhookSender(secret, allow_hosts, config.proxy) : undefined;
   const queue = new bullmq.Queue<Entry>(WEBHOOK_QUEUE, { connection, prefix, defaultJobOptions: ENTRY_OPTIONS });
+  const courier = sender && new Courier(sender, new Pauses(connection, queue.toKey('pauses')), log);
   const worker =
-    sender &&
-    new bullmq.Worker<Entry>(WEBHOOK_QUEUE, deliverWith(sender, log), {
+    courier &&
+    new bullmq.Worker<Entry>(WEBHOOK_QUEUE, (job, token) => courier.deliver(job, token), {
       connection,
       prefix,
       concurrency: CONCURRENCY,
@@ -72,42 +68,17 @@ export function startWebhooks({ config, connection, prefix, log }: Setup): Webho
 
   return {
     async enqueue(hooks) {
-      await queue.addBulk(hooks.map(({ id, ...data }) => ({ name: data.type, data, opts: { jobId: id } })));
+      await queue.addBulk(
+        hooks.map(({ id, url, ...event }) => ({
+          name: event.type,
+          data: { url, body: stringifyJson(event) },
+          opts: { jobId: id },
+        })),
+      );
     },
     async close() {
       await worker?.close(connection.status !== 'ready');
       await Promise.all([queue.close(), sender?.close()]);
     },
-  };
-}
-
-/** About 1 s, doubling up to an hour. */
-function retryDelayMs(attemptsMade: number): number {
-  return Math.round(Math.min(1000 * 2 ** (attemptsMade - 1), HOUR_MS) * (0.75 + Math.random() / 2));
-}
-
-function deliverWith(sender: WebhookSender, log: Log): (job: Job<Entry>, token?: string) => Promise<void> {
-  const receivers = new Map<string, { inFlight: number; busyUntilMs: number }>();
-
-  return async (job, token) => {
-    const { url: address, ...payload } = job.data;
-    const url = new URL(address);
-    const receiver = receivers.get(url.origin) ?? { inFlight: 0, busyUntilMs: 0 };
-    if (receiver.inFlight >= MAX_IN_FLIGHT_PER_RECEIVER) {
-      receiver.busyUntilMs = Math.max(receiver.busyUntilMs, Date.now() + 250) + BUSY_SPACING_MS;
-      await job.moveToDelayed(receiver.busyUntilMs, token);
-      throw new bullmq.DelayedError();
-    }
-
-    receivers.set(url.origin, receiver);
-    receiver.inFlight++;
-    const delivery = await sender.send(job.id as string, url, JSON.stringify(payload));
-    if (--receiver.inFlight === 0) receivers.delete(url.origin);
-
-    if (delivery.kind === 'delivered') return;
-    if (delivery.kind === 'failed' && Date.now() - job.timestamp < RETRY_FOR_MS) throw new Error(delivery.reason);
-    // The path and query are left out, as they often hold a token.
-    log.warn({ webhook_id: job.id, receiver: url.origin }, `Gave up on a webhook. ${delivery.reason}`);
-    throw new bullmq.UnrecoverableError(delivery.reason);
   };
 }
