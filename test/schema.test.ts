@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
-import { checkSchema, compileSchema } from '../src/shared/schema/schema.js';
+import { parseJson } from '../src/shared/domain/json.js';
+import { checkSchema, compileSchema, schemaChecker } from '../src/shared/schema/schema.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
@@ -43,6 +44,32 @@ describe('checking a value', () => {
     ['an old tuple with no dialect', { items: [{ type: 'string' }] }, ['a', 1], [1]],
     ['unknown keywords and formats', { type: 'string', format: 'isbn', 'x-order': 1, id: 'old' }, 'a', 1],
     ['lookahead', { pattern: '^(?!\\.)[a-z.]+$' }, 'a.b', '.a'],
+    ['a backreference', { pattern: '^(.)\\1$' }, 'aa', 'ab'],
+    ['a long repetition', { pattern: '^.{1,5000}$' }, '😀'.repeat(5000), ''],
+    [
+      'two patterns',
+      { prefixItems: [{ pattern: '^\\p{L}\\s$' }, { pattern: '^b.$' }] },
+      ['é\u00a0', 'b.'],
+      ['a ', 'b\r'],
+    ],
+    ['a catastrophic pattern', { pattern: '^(a+)+$' }, 'aaa', `${'a'.repeat(50_000)}!`],
+    ['a polynomial pattern', { pattern: `^${'a*'.repeat(20)}$` }, 'aaa', `${'a'.repeat(60)}!`],
+    [
+      'a catastrophic key',
+      { patternProperties: { '^(a+)+$': { type: 'null' } } },
+      { [`${'a'.repeat(60)}!`]: 1 },
+      { a: 1 },
+    ],
+    [
+      'many unique items',
+      { uniqueItems: true },
+      times(20_000, (id) => ({ id })),
+      [
+        { a: 1, b: 2 },
+        { b: 2, a: 1 },
+      ],
+    ],
+    ['a long list of choices', { items: { enum: times(5000, String) } }, times(5000, String), [1]],
     ['needless escapes', { pattern: '^a\\_b$' }, 'a_b', 'ab'],
     ['cents', { multipleOf: 0.01 }, 19.99, 19.995],
     ['names that every object inherits', { required: ['constructor'] }, { constructor: 1 }, {}],
@@ -51,6 +78,20 @@ describe('checking a value', () => {
   ])('understands %s', (_name, schema, good, bad) => {
     expect(compileSchema(schema)(good)).toBeNull();
     expect(compileSchema(schema)(bad)).toContain('must');
+  });
+
+  test.each([
+    ['{"type":"integer","minimum":1}', 'ID1', '-ID1'],
+    ['{"const":ID1}', 'ID1', 'ID2'],
+    ['{"properties":{"id":{"enum":[0,ID1]}}}', '{"id":ID1}', '{"id":ID2}'],
+    ['{"items":{"$ref":"#/$defs/a"},"$defs":{"a":{"const":{"id":ID1}}}}', '[{"id":ID1}]', '[{"id":ID2}]'],
+    ['{"uniqueItems":true}', '[ID1,ID2]', '[ID1,ID1]'],
+    ['{"type":"object"}', '{"__proto__":ID1}', 'ID1'],
+  ])('tells apart ids that are one double: %s', (...texts) => {
+    const [schema, good, bad] = texts.map((text) => parseJson(text.replaceAll('ID', '731204559881123456')));
+    expect(compileSchema(schema)(good)).toBeNull();
+    expect(compileSchema(schema)(bad)).toContain('must');
+    expect(compileSchema(schema)(bad)).not.toContain('7312045598811234000');
   });
 
   test('keeps apart two schemas with one $id', () => {
@@ -78,6 +119,7 @@ describe('a schema that cannot be used', () => {
     ['great depth', times(10_000, Number).reduce((not) => ({ not }), {}), 'at most 64 levels'],
     ['a $ref to itself', { $ref: '#' }, 'leads back to itself'],
     ['a ring of $ref', { $ref: '#/$defs/a', $defs: { a: { $ref: '#/$defs/b' }, b: { $ref: '#/$defs/a' } } }, 'itself'],
+    ['very many parts', { allOf: times(6000, () => ({})) }, 'too costly'],
     ['$ref that multiply', { $ref: '#/$defs/d0', $defs: doubling }, 'too costly'],
   ])('is refused for %s', (_name, schema, message) => {
     expect(() => checkSchema('output_schema', schema)).toThrow(
@@ -86,17 +128,22 @@ describe('a schema that cannot be used', () => {
   });
 });
 
+test('schemas that are checked together share one allowance', () => {
+  const check = schemaChecker();
+  const schema = { anyOf: times(3000, () => true) };
+  check('first', schema);
+  expect(() => check('second', schema)).toThrow('second: The schema is too costly');
+});
+
 describe('a check that would not end', () => {
   test.each([
-    ['a catastrophic pattern', { pattern: '^(a+)+$' }, `${'a'.repeat(60)}!`, 'aaa'],
-    ['a polynomial pattern', { pattern: `^${'a*'.repeat(20)}$` }, `${'a'.repeat(60)}!`, 'aaa'],
-    ['a catastrophic key', { patternProperties: { '^(a+)+$': false } }, { [`${'a'.repeat(60)}!`]: 1 }, { b: 1 }],
+    ['a catastrophic pattern with lookahead', { pattern: '^(?=a)(a+)+$' }, `${'a'.repeat(60)}!`, 'aaa'],
+    ['many patterns on a long text', { allOf: times(300, (i) => ({ pattern: `(a|b${i})$` })) }, 'a'.repeat(1e6), 'a'],
     ['hidden $ref that multiply', { properties: { a: { $ref: '#/$defs/d0' } }, $defs: doubling }, { a: 1 }, {}],
-    ['uniqueItems', { uniqueItems: true }, times(100_000, (id) => ({ id })), [{ id: 1 }, { id: 2 }]],
     [
       'many rules on many items',
       { items: { allOf: times(300, (i) => ({ not: { const: { i } } })) } },
-      times(1e6, () => ({})),
+      times(1e5, () => ({})),
       [],
     ],
     ['a bottomless value', { items: { $ref: '#' } }, times(100_000, Number).reduce((inner) => [inner], []), [[]]],

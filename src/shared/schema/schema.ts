@@ -1,72 +1,93 @@
-import { MissingRefError, type ValidateFunction } from 'ajv';
+import { type ErrorObject, MissingRefError } from 'ajv';
+import { stringifyJson } from '../domain/json.js';
 import type { JsonObject } from '../domain/messages.js';
 import { invalid } from '../domain/refusal.js';
 import { refuseDeepJson } from '../domain/sizes.js';
-import { maxUntimedSize, roomAfter } from './cost.js';
-import { OverCpuLimit, withinCpuLimit } from './cpu-limit.js';
-import { buildValidator, describeProblems } from './validator.js';
+import { OverCpuLimit } from './cpu-limit.js';
+import { OutOfSteps, remainingSteps, withinSteps } from './steps.js';
+import { buildValidator, describeProblems, type Validator } from './validator.js';
 
-/** What is wrong with a value, in words that a model can act on, or null. Never throws. */
-export type SchemaCheck = (value: unknown) => string | null;
+/**
+ * What is wrong with a value, in words that a model can act on, or null. Never throws.
+ * `onWrongType` hears the JSON Pointer of each part whose type is wrong.
+ */
+export type SchemaCheck = (value: unknown, onWrongType?: (pointer: string) => void) => string | null;
 
 const MAX_SCHEMA_BYTES = 100_000;
 const MAX_CACHED_SCHEMAS = 256;
 
-// A worker allows more than the door does, so that a schema accepted by a hair does not fail later.
-const SUBMIT_CPU_MS = 400;
-const COMPILE_CPU_MS = 2000;
-const CHECK_CPU_MS = 200;
-/** Once a schema has run out of time it gets this little, or a batch that shares it would stall a worker. */
-const SUSPECT_CHECK_CPU_MS = 10;
+// A worker allows more than the door does, for the operator's own tools and for jobs that are already stored.
+const SUBMIT_STEPS = 5000;
+const COMPILE_STEPS = 50_000;
+/** A check may take longer for a longer value, which its model was paid to write. */
+const CHECK_STEPS = { least: 100_000, perCharacter: 100, most: 5_000_000 };
+
+const TOO_COSTLY = 'The schema is too costly to check. Make it smaller, or use fewer $ref.';
 
 /** Most references that loop or multiply do so whatever the value, and these bring that out before any job runs. */
 const PROBES = [{}, [], '', 0, null];
 
-const byObject = new WeakMap<JsonObject, SchemaCheck>();
-const byContent = new Map<string, SchemaCheck>();
+interface Compiled {
+  check: SchemaCheck;
+  steps: number;
+}
+
+const byObject = new WeakMap<JsonObject, Compiled>();
+const byContent = new Map<string, Compiled>();
 
 /** Throws an Error that says why, if the schema is invalid, too large or too costly. */
 export function compileSchema(schema: JsonObject): SchemaCheck {
-  return cachedCheck(schema, COMPILE_CPU_MS);
+  return cached(schema, COMPILE_STEPS).check;
 }
 
 /** Refuses a request whose schema a worker could not use. */
 export function checkSchema(param: string, schema: JsonObject): void {
-  try {
-    cachedCheck(schema, SUBMIT_CPU_MS);
-  } catch (error) {
-    throw invalid(param, `${param}: ${(error as Error).message}`);
-  }
+  schemaChecker()(param, schema);
 }
 
-function cachedCheck(schema: JsonObject, cpuLimitMs: number): SchemaCheck {
+/** As `checkSchema`, for several schemas that together may cost as much as one. */
+export function schemaChecker(): typeof checkSchema {
+  let stepsLeft = SUBMIT_STEPS;
+  return (param, schema) => {
+    try {
+      stepsLeft -= cached(schema, stepsLeft).steps;
+      if (stepsLeft < 0) throw new Error(TOO_COSTLY);
+    } catch (error) {
+      throw invalid(param, `${param}: ${(error as Error).message}`);
+    }
+  };
+}
+
+function cached(schema: JsonObject, steps: number): Compiled {
   const known = byObject.get(schema);
   if (known) return known;
   refuseDeepJson(schema);
-  const text = JSON.stringify(schema);
-  const check = byContent.get(text) ?? buildCheck(schema, text, cpuLimitMs);
+  const text = stringifyJson(schema);
+  const compiled = byContent.get(text) ?? compile(schema, text, steps);
   // A Map keeps its order of insertion, so the first key is the one that was used longest ago.
   byContent.delete(text);
-  byContent.set(text, check);
+  byContent.set(text, compiled);
   if (byContent.size > MAX_CACHED_SCHEMAS) byContent.delete(byContent.keys().next().value as string);
-  byObject.set(schema, check);
-  return check;
+  byObject.set(schema, compiled);
+  return compiled;
 }
 
-function buildCheck(schema: JsonObject, text: string, cpuLimitMs: number): SchemaCheck {
+function compile(schema: JsonObject, text: string, steps: number): Compiled {
   const bytes = Buffer.byteLength(text);
   if (bytes > MAX_SCHEMA_BYTES) throw new Error(`The schema has ${bytes} bytes; the limit is ${MAX_SCHEMA_BYTES}.`);
   try {
-    const validate = buildValidator(schema, cpuLimitMs);
-    withinCpuLimit(cpuLimitMs, () => PROBES.map((probe) => validate(probe)));
-    return boundedCheck(validate, maxUntimedSize(schema, text));
+    return withinSteps(steps, () => {
+      const validate = buildValidator(schema);
+      for (const probe of PROBES) validate(probe, CHECK_STEPS.least);
+      return { check: checkWith(validate), steps: steps - remainingSteps() };
+    });
   } catch (error) {
     throw new Error(explainFault(error as Error));
   }
 }
 
 function explainFault(error: Error): string {
-  if (error instanceof OverCpuLimit) return 'The schema is too costly to check. Make it smaller, or use fewer $ref.';
+  if (error instanceof OutOfSteps || error instanceof OverCpuLimit) return TOO_COSTLY;
   if (error instanceof RangeError) return 'The schema has a $ref that leads back to itself, or too many parts.';
   if (error instanceof MissingRefError) {
     return `The schema has no ${JSON.stringify(error.missingRef)}. A $ref must point inside it, such as "#/$defs/name".`;
@@ -74,18 +95,16 @@ function explainFault(error: Error): string {
   return `The schema is not valid: ${error.message}`;
 }
 
-function boundedCheck(validate: ValidateFunction, untimedSize: number): SchemaCheck {
-  let cpuLimitMs = CHECK_CPU_MS;
-  return (value) => {
+function checkWith(validate: Validator): SchemaCheck {
+  const { least, perCharacter, most } = CHECK_STEPS;
+  return (value, onWrongType) => {
+    let problems: ErrorObject[];
     try {
-      const small = roomAfter(value, untimedSize) > 0;
-      const valid = small ? validate(value) : withinCpuLimit(cpuLimitMs, () => validate(value));
-      return valid ? null : describeProblems(validate.errors ?? []);
-    } catch (error) {
-      if (error instanceof OverCpuLimit) cpuLimitMs = SUSPECT_CHECK_CPU_MS;
+      problems = validate(value, Math.min(least + perCharacter * stringifyJson(value).length, most));
+    } catch {
       return 'the value is too costly to check against the schema. Make it shorter or simpler.';
-    } finally {
-      validate.errors = null;
     }
+    for (const { keyword, instancePath } of problems) if (keyword === 'type') onWrongType?.(instancePath);
+    return problems.length > 0 ? describeProblems(problems) : null;
   };
 }

@@ -2,9 +2,10 @@ import { Ajv, type ErrorObject, type Options, type ValidateFunction } from 'ajv'
 import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import type { JsonObject } from '../domain/messages.js';
-import { withinCpuLimit } from './cpu-limit.js';
+import { compareExactly, rounded } from './exact-values.js';
+import { Patterns } from './patterns.js';
+import { chargeForKeywords, withinSteps } from './steps.js';
 
-const MAX_PATTERN_LENGTH = 2000;
 const MAX_PROBLEMS_SHOWN = 5;
 const MAX_PROBLEM_LENGTH = 200;
 
@@ -26,49 +27,58 @@ const OPTIONS: Options = {
   logger: false,
   validateFormats: false,
   validateSchema: false,
-  allErrors: true,
   ownProperties: true,
   inlineRefs: false,
   // Without it 19.99 is no multiple of 0.01.
   multipleOfPrecision: 6,
-  code: { optimize: false, regExp: Object.assign(compilePattern, { code: 'compilePattern' }) },
 };
 
-/** Compiles a schema in its own dialect. Throws what is wrong with it, or OverCpuLimit. */
-export function buildValidator(schema: JsonObject, cpuLimitMs: number): ValidateFunction {
+/** Finds all that is wrong with a value. Throws OutOfSteps or OverCpuLimit if that costs too much. */
+export type Validator = (value: unknown, steps: number) => ErrorObject[];
+
+/** Compiles a schema in its own dialect, and spends steps on it. Throws what is wrong with it. */
+export function buildValidator(exactSchema: JsonObject): Validator {
+  const schema = rounded(exactSchema) as JsonObject;
   if (schema.$async) throw new Error('$async is not supported. Remove it.');
-  const { Compiler } = dialectOf(schema, cpuLimitMs);
+  const { Compiler } = withinSteps(Infinity, () => dialectOf(schema));
+  const patterns = new Patterns();
+  const regExp = Object.assign((pattern: string) => patterns.compile(pattern), { code: 'patterns' });
   // A compiler of its own keeps this schema's $id, and whatever an interruption leaves behind, from every other.
-  return withinCpuLimit(cpuLimitMs, () =>
-    new Compiler({ ...OPTIONS, meta: false }).removeKeyword('id').compile(schema),
-  );
+  const compiler = new Compiler({ ...OPTIONS, allErrors: true, meta: false, code: { optimize: false, regExp } });
+  compareExactly(compiler.removeKeyword('id'));
+  chargeForKeywords(compiler);
+  const validate = compiler.compile(schema);
+  return (value, steps) => {
+    // In a list, so that a number at the top also has a parent through which its original is found.
+    const parentData = rounded([value]) as [unknown];
+    const place = { parentData, parentDataProperty: 0, instancePath: '', rootData: parentData, dynamicAnchors: {} };
+    try {
+      return patterns.bound(() => withinSteps(steps, () => validate(parentData[0], place)))
+        ? []
+        : (validate.errors ?? []);
+    } finally {
+      validate.errors = null;
+    }
+  };
 }
 
 /** The dialect that the schema names, or else the newest in which it is valid. */
-function dialectOf(schema: JsonObject, cpuLimitMs: number): Dialect {
+function dialectOf(schema: JsonObject): Dialect {
   const named = schema.$schema;
   let problems: string | undefined;
   for (const dialect of DIALECTS) {
     if (named !== undefined && !dialect.names.test(String(named))) continue;
-    dialect.metaSchema ??= new dialect.Compiler(OPTIONS).getSchema(dialect.uri) as ValidateFunction;
-    const { metaSchema } = dialect;
-    if (withinCpuLimit(cpuLimitMs, () => metaSchema(schema))) return dialect;
-    problems ??= describeProblems(metaSchema.errors?.slice(0, 1) ?? []);
+    dialect.metaSchema ??= compileMetaSchema(dialect);
+    if (dialect.metaSchema(schema)) return dialect;
+    problems ??= describeProblems(dialect.metaSchema.errors?.slice(0, 1) ?? []);
   }
   throw new Error(problems ?? '$schema must name draft-07, 2019-09 or 2020-12, or be left out.');
 }
 
-function compilePattern(pattern: string, flags: string): RegExp {
-  // The engine cannot be interrupted while it compiles a pattern, only while it runs one.
-  if (pattern.length > MAX_PATTERN_LENGTH) {
-    throw new Error(`a pattern has ${pattern.length} characters; the limit is ${MAX_PATTERN_LENGTH}.`);
-  }
-  try {
-    return new RegExp(pattern, flags);
-  } catch {
-    // Unicode mode forbids needless escapes such as "\_", which schemas written for other languages often have.
-    return new RegExp(pattern);
-  }
+function compileMetaSchema({ Compiler, uri }: Dialect): ValidateFunction {
+  const compiler = new Compiler(OPTIONS);
+  compareExactly(compiler);
+  return compiler.getSchema(uri) as ValidateFunction;
 }
 
 export function describeProblems(errors: ErrorObject[]): string {
@@ -78,8 +88,7 @@ export function describeProblems(errors: ErrorObject[]): string {
 }
 
 function describeProblem({ instancePath, message, params }: ErrorObject): string {
-  const { allowedValues, allowedValue, additionalProperty, unevaluatedProperty } = params;
-  const detail = allowedValues ?? additionalProperty ?? unevaluatedProperty ?? allowedValue;
+  const detail = params.additionalProperty ?? params.unevaluatedProperty;
   const text = `${instancePath || 'the value'} ${message}${detail === undefined ? '' : `: ${JSON.stringify(detail)}`}`;
   return text.length > MAX_PROBLEM_LENGTH ? `${text.slice(0, MAX_PROBLEM_LENGTH).replace(/\p{Cs}$/u, '')}…` : text;
 }
