@@ -2,9 +2,11 @@ import { once } from 'node:events';
 import { readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join, resolve } from 'node:path';
+import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { pino } from 'pino';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { StartupError } from '../src/shared/config/startup-error.js';
+import { parseJson, stringifyJson } from '../src/shared/domain/json.js';
 import { cutResult } from '../src/worker/tools/results.js';
 import { Toolbox } from '../src/worker/tools/toolbox.js';
 import { freePort, startProcess, tempFolder } from './support/processes.js';
@@ -105,6 +107,32 @@ describe('http tools', () => {
     expect(content).toMatch(/^[[\]secrt]+\n\[Cut/);
   });
 
+  test.each([
+    [{ 'content-type': 'text/plain; charset=windows-1252' }, Buffer.from([0x43, 0xe9, 0x80]), 'Cé€'],
+    [{ 'content-type': 'text/csv;charset="Shift_JIS"' }, Buffer.from([0x93, 0xfa]), '日'],
+    [{ 'content-type': 'application/json; charset=utf-16' }, Buffer.from('\ufeff"é"', 'utf16le'), '"é"'],
+    [{ 'content-type': 'application/octet-stream' }, '\ufeffCafé', 'Café'],
+    [{ 'content-type': 'text/plain' }, 'a\0b', 'a\0b'],
+    [{ 'content-encoding': 'gzip' }, gzipSync('Café'), 'Café'],
+    [{ 'content-encoding': 'deflate' }, deflateSync('Café'), 'Café'],
+    [{ 'content-encoding': 'br' }, brotliCompressSync('Café'), 'Café'],
+    [{ 'content-encoding': 'gzip' }, '', '[The tool returned nothing.]'],
+    [{ 'content-type': 'image/png' }, Buffer.from([0x89, 0x50, 0x4e, 0x47]), '[Not shown: image/png]'],
+    [{}, Buffer.from([0, 1, 2]), '[Not shown: binary data]'],
+    [{}, '', '[The tool returned nothing.]'],
+  ])('read a body with %j', async (headers, body, content) => {
+    routes.given = (_req, res) => res.writeHead(200, headers).end(body);
+    expect(await run(await http('given'))).toEqual({ content, failure: null });
+  });
+
+  test('unpack no more than they keep, and name an encoding that they cannot read', async () => {
+    const bomb = Buffer.concat(Array(1000).fill(gzipSync('a'.repeat(1e7))));
+    routes.given = (_req, res) => res.writeHead(200, { 'content-encoding': 'gzip' }).end(bomb);
+    expect((await run(await http('given', { max_result_bytes: 3 }))).content).toMatch(/^aaa\n\[Cut/);
+    routes.given = (_req, res) => res.writeHead(200, { 'content-encoding': 'zstd' }).end('?');
+    expect(await run(await http('given'))).toEqual({ failure: 'error', content: expect.stringContaining('zstd') });
+  });
+
   test('are unreachable only when the call was not sent', async () => {
     expect(await run(await only({ http: `http://127.0.0.1:${await freePort()}/`, headers: {} }))).toEqual({
       failure: 'unreachable',
@@ -127,7 +155,9 @@ describe('module tools', () => {
     ['run() {}', 'null', null],
     [`run() { throw new Error("bad ${SECRET}") }`, 'The tool failed: bad [secret]', 'error'],
     ['run: () => Promise.reject({ status: 7 })', 'The tool failed: { status: 7 }', 'error'],
-    ['run: () => 1n', expect.stringContaining('BigInt'), 'error'],
+    ['run: () => ({ id: 7312045598811234561n })', '{"id":7312045598811234561}', null],
+    ['run: () => " "', '[The tool returned nothing.]', null],
+    ['run: () => "cut 😀".slice(0, -1)', 'cut \ufffd', null],
   ])('turn %s into a result', async (body, content, failure) => {
     expect(await run(await module(body), { a: 1 })).toEqual({ content, failure });
   });
@@ -214,6 +244,18 @@ describe('MCP over stdio', () => {
     expect(content).not.toContain('OPENAI_API_KEY');
   });
 
+  test('keeps the tools beside one that strays from the protocol', async () => {
+    const tools = await toolsOf(odd('--strays').config);
+    expect([...tools.keys()]).toEqual(['plain', 'either', 'bare']);
+    expect((await run(tools.get('plain'))).content).toBe('plain');
+    expect(tools.get('either').definition.function.parameters).toEqual({
+      type: 'object',
+      properties: { id: {}, name: {} },
+      required: [],
+    });
+    expect(tools.get('either').checkArguments({})).toContain('anyOf');
+  });
+
   test('starts a server again, once, after it dies', async () => {
     const { config, pids } = odd();
     const tools = await toolsOf(config);
@@ -298,4 +340,33 @@ test('server-everything works over HTTP, through a kill and a restart', async ()
   await startServer();
   await until(async () => (await toolbox.toolsFor(['it'])).kind === 'tools');
   expect(await echo()).toEqual(echoed);
+});
+
+describe.each(['stdio', 'mcp', 'events'])('an MCP server reached by %s', (way) => {
+  async function toolsIn(fixture) {
+    const args = [resolve('test/fixtures', fixture)];
+    if (way === 'stdio') return toolsOf({ mcp: { command: process.execPath, args, env: {} } });
+    const PORT = String(await freePort());
+    const server = startProcess(process.execPath, args, { env: { PORT } });
+    onTestFinished(async () => void (await server.stop('SIGKILL')));
+    await server.waitForOutput(/listening/);
+    return toolsOf({ mcp: { url: `http://127.0.0.1:${PORT}/${way}`, headers: {} } });
+  }
+
+  test('keeps every digit in its schemas, arguments and results', async () => {
+    const mirror = (await toolsIn('mirror-mcp-server.mjs')).get('mirror');
+    const args = '{"id":7312045598811234561,"share":0.12345678901234567891}';
+    expect(stringifyJson(mirror.definition)).toContain('"const":7312045598811234561');
+    expect(await run(mirror, parseJson(args))).toEqual({ content: args, failure: null });
+  });
+
+  if (way === 'events') return;
+  test('may speak only the revision of 2026-07-28', async () => {
+    const tools = await toolsIn('new-mcp-server.mjs');
+    expect(await run(tools.get('count'), { region: 'north' })).toEqual({
+      content: '1 row\n{"rows":["north"]}',
+      failure: null,
+    });
+    expect((await run(tools.get('confirm'))).failure).toMatch(/^(error|rejected)$/);
+  });
 });

@@ -1,5 +1,6 @@
 import { type OpenCall, OUTCOME_UNKNOWN } from '../../shared/domain/conversation.js';
 import type { JsonObject, ToolCall } from '../../shared/domain/messages.js';
+import { readArguments } from './read-arguments.js';
 import type { AgentTool, RunnableTool, Tool, Tools } from './tool-port.js';
 
 export interface Task<Kind extends RunnableTool | AgentTool = RunnableTool | AgentTool> {
@@ -44,9 +45,8 @@ function check(tools: Tools, call: ToolCall): { tool: Tool; args: JsonObject } |
     return {
       message: `There is no tool "${call.function.name}". The tools are: ${[...tools.keys()].join(', ') || 'none'}.`,
     };
-  const args: JsonObject = JSON.parse(call.function.arguments);
-  const problem = tool.checkArguments(args);
-  return problem === null
-    ? { tool, args }
-    : { message: `The arguments are invalid, so the call was not made: ${problem}` };
+  const read = readArguments(tool, call.function.arguments);
+  return 'args' in read
+    ? { tool, args: read.args }
+    : { message: `The arguments are invalid, so the call was not made: ${read.problem}` };
 }

@@ -1,5 +1,6 @@
 import type { ToolConfig } from '../../shared/config/config.js';
 import type { FunctionTool, JsonObject } from '../../shared/domain/messages.js';
+import type { SchemaCheck } from '../../shared/schema/schema.js';
 
 export interface ToolOutcome {
   /** What the model is told, already cut to size and free of secrets. */
@@ -16,8 +17,7 @@ export interface ToolOutcome {
 
 interface Described {
   definition: FunctionTool;
-  /** What is wrong with these arguments, or null. */
-  checkArguments(args: JsonObject): string | null;
+  checkArguments: SchemaCheck;
 }
 
 interface Configured extends Described {

@@ -1,8 +1,10 @@
 import { type Dispatcher, request } from 'undici';
 import type { ToolConfig } from '../../shared/config/config.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { compileSchema } from '../../shared/schema/schema.js';
 import type { RunnableTool, ToolOutcome } from '../agent/tool-port.js';
 import { ANY_ARGUMENTS, definitionOf } from './definitions.js';
+import { readBodyText, UnreadableBody } from './http-body.js';
 import { endpointOf, failureOfStatus, networkFailure } from './network.js';
 import { Results } from './results.js';
 import { type Send, withTimeLimit } from './time-limit.js';
@@ -22,7 +24,7 @@ export function httpTool(
       const response = await request(url, {
         method: 'POST',
         headers: { 'content-type': 'application/json', ...headers, 'idempotency-key': idempotencyKey },
-        body: JSON.stringify(args),
+        body: stringifyJson(args),
         signal,
         dispatcher,
       });
@@ -43,21 +45,21 @@ export function httpTool(
   };
 }
 
-async function outcomeOf({ statusCode, body }: Dispatcher.ResponseData, results: Results): Promise<ToolOutcome> {
+async function outcomeOf(response: Dispatcher.ResponseData, results: Results): Promise<ToolOutcome> {
+  const { statusCode, body } = response;
   const failure = statusCode < 300 ? null : failureOfStatus(statusCode);
   if (failure && statusCode < 400) {
     // The body of a redirect names an address.
     await body.dump();
     return { content: `The tool answered HTTP ${statusCode}, a redirect, which is not followed.`, failure };
   }
-  const decoder = new TextDecoder();
-  let text = failure ? `The tool answered HTTP ${statusCode}. ` : '';
-  if (failure === 'lost') text += 'The call may or may not have taken effect. ';
-  let bytes = 0;
-  for await (const chunk of body as AsyncIterable<Buffer>) {
-    text += decoder.decode(chunk, { stream: true });
-    bytes += chunk.length;
-    if (bytes > results.readBytes) return results.partial(text, failure);
+  let status = failure ? `The tool answered HTTP ${statusCode}. ` : '';
+  if (failure === 'lost') status += 'The call may or may not have taken effect. ';
+  try {
+    const { text, whole } = await readBodyText(response, results.readBytes);
+    return whole ? results.whole(status + text, failure) : results.partial(status + text, failure);
+  } catch (error) {
+    if (!(error instanceof UnreadableBody)) throw error;
+    return results.whole(`${status}The tool's answer cannot be read: ${error.message}.`, failure ?? 'error');
   }
-  return results.whole(text + decoder.decode(), failure);
 }

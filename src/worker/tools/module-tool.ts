@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import { z } from 'zod';
 import type { ToolConfig } from '../../shared/config/config.js';
+import { ExactNumber, stringifyJson } from '../../shared/domain/json.js';
 import { type JsonObject, jsonObjectSchema } from '../../shared/domain/messages.js';
 import { parseOrRefuse } from '../../shared/domain/refusal.js';
 import { compileSchema } from '../../shared/schema/schema.js';
@@ -41,8 +42,8 @@ export async function moduleTool(
 
   const send: Send = async (args, context) => {
     try {
-      const value = await tool.run(args, context);
-      return results.whole(typeof value === 'string' ? value : (JSON.stringify(value) ?? 'null'), null);
+      const value = await tool.run(withBigInts(args), context);
+      return results.whole(typeof value === 'string' ? value : (stringifyJson(value, writeBigInt) ?? 'null'), null);
     } catch (error) {
       return results.whole(`The tool failed: ${messageOf(error)}`, 'error');
     }
@@ -57,4 +58,17 @@ export async function moduleTool(
     checkArguments: compileSchema(parameters),
     run: withTimeLimit(config.timeout_seconds, send),
   };
+}
+
+/** An integer that a double cannot hold becomes a bigint. Arguments are parsed for each call, so they may be changed. */
+function withBigInts(parts: JsonObject): JsonObject {
+  for (const [key, part] of Object.entries(parts)) {
+    if (part instanceof ExactNumber) parts[key] = /^-?\d+$/.test(part.text) ? BigInt(part.text) : part;
+    else if (typeof part === 'object' && part !== null) withBigInts(part as JsonObject);
+  }
+  return parts;
+}
+
+function writeBigInt(_key: string, value: unknown): unknown {
+  return typeof value === 'bigint' ? new ExactNumber(String(value)).toJSON() : value;
 }

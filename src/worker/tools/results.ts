@@ -1,7 +1,10 @@
 import { inspect } from 'node:util';
-import { withoutSecrets } from '../../shared/config/secrets.js';
+import { secretsInContent, withoutSecrets } from '../../shared/config/secrets.js';
 import type { ToolOutcome } from '../agent/tool-port.js';
 import { basicCredentials } from './network.js';
+
+/** Some providers refuse a message without text, and a model may take it for a call that failed. */
+const NOTHING = '[The tool returned nothing.]';
 
 /** Keeps the first `maxBytes` of a result, in whole characters, and says so if there was more. */
 export function cutResult(text: string, maxBytes: number): string {
@@ -27,14 +30,15 @@ export class Results {
     address?: string,
   ) {
     const url = address === undefined ? undefined : new URL(address);
-    this.secrets = url?.password ? [...secrets, basicCredentials(url)] : secrets;
-    this.hiddenInFailures = url ? [...this.secrets, url.href, url.host] : secrets;
+    this.secrets = secretsInContent(url?.password ? [...secrets, basicCredentials(url)] : secrets);
+    this.hiddenInFailures = url ? [...this.secrets, url.href, ...secretsInContent([url.host])] : this.secrets;
     this.longestSecretBytes = Math.max(0, ...this.hiddenInFailures.map((secret) => encodeURIComponent(secret).length));
     this.readBytes = maxBytes + this.longestSecretBytes;
   }
 
   whole(text: string, failure: ToolOutcome['failure']): ToolOutcome {
-    return { content: cutResult(this.hide(text, failure), this.maxBytes), failure };
+    const content = text.trim() ? cutResult(this.hide(text, failure), this.maxBytes).toWellFormed() : NOTHING;
+    return { content, failure };
   }
 
   /** For text whose end was never read. It may stop in the middle of a secret, so its tail is dropped. */

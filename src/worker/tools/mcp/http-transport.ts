@@ -1,7 +1,9 @@
 import { type FetchLike, StreamableHTTPClientTransport } from '@modelcontextprotocol/client';
-import { type Dispatcher, fetch, type RequestInit } from 'undici';
+import { type Dispatcher, fetch, type RequestInit, Response } from 'undici';
 import type { McpServer } from '../../../shared/config/config.js';
+import { disguiseNumbers, revealNumbers, stringifyJson } from '../../../shared/domain/json.js';
 import { endpointOf } from '../network.js';
+import { Lines } from './lines.js';
 
 /** The code of the answer that is made up for a request whose stream ended without one. */
 export const CUT_OFF = -32_099;
@@ -12,8 +14,10 @@ export class HttpTransport extends StreamableHTTPClientTransport {
   constructor(server: Extract<McpServer, { url: string }>, dispatcher: Dispatcher) {
     const { url, headers } = endpointOf(server.url, server.headers);
     // Node's own fetch would end every call at 300 s, and could not tell a failure to connect from a cut.
-    const fetchThrough = (address: string | URL, init?: RequestInit): Promise<unknown> =>
-      fetch(address, { ...init, dispatcher });
+    const fetchThrough = async (address: string | URL, init?: RequestInit): Promise<unknown> => {
+      const body = typeof init?.body === 'string' ? revealNumbers(init.body) : init?.body;
+      return withNumbersDisguised(await fetch(address, { ...init, body, dispatcher }));
+    };
     super(url, { requestInit: { headers }, fetch: fetchThrough as FetchLike });
   }
 
@@ -26,6 +30,29 @@ export class HttpTransport extends StreamableHTTPClientTransport {
         id: message.id,
         error: { code: CUT_OFF, message: 'The answer was cut off.' },
       });
-    return super.send(message, { ...options, onRequestStreamEnd });
+    // The client writes and reads JSON natively, so long numbers pass it in disguise.
+    return super.send(JSON.parse(disguiseNumbers(stringifyJson(message))), { ...options, onRequestStreamEnd });
   }
+}
+
+/** No string or number of JSON spans lines, so a body can be treated line by line as it comes. */
+function withNumbersDisguised(response: Response): Response {
+  if (response.status !== 200 || !response.body) return response;
+  const isStream = /^text\/event-stream/i.test(response.headers.get('content-type') ?? '');
+  const disguise = (line: string): string => (isStream && !line.startsWith('data:') ? line : disguiseNumbers(line));
+  const lines = new Lines();
+  const decoder = new TextDecoder();
+  const disguising = new TransformStream<Uint8Array, Uint8Array>({
+    transform: (chunk, out) =>
+      out.enqueue(
+        Buffer.from(
+          lines
+            .add(decoder.decode(chunk, { stream: true }))
+            .map(disguise)
+            .join(''),
+        ),
+      ),
+    flush: (out) => out.enqueue(Buffer.from(disguise(lines.rest))),
+  });
+  return new Response(response.body.pipeThrough(disguising), response);
 }

@@ -1,9 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type CallToolResult, Client, type Tool, type Transport } from '@modelcontextprotocol/client';
+import {
+  type CallToolResult,
+  Client,
+  type Tool,
+  type Transport,
+  type VersionNegotiationMode,
+} from '@modelcontextprotocol/client';
 import type { Dispatcher } from 'undici';
 import type { McpServer } from '../../../shared/config/config.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
 import { HttpTransport } from './http-transport.js';
+import { type ListedTool, listTools } from './list-tools.js';
 import { StdioTransport } from './stdio-transport.js';
 
 /** Apart from the tool's own time-out, since `npx` may have to download the server first. */
@@ -17,12 +24,18 @@ export class McpSession {
   usable = true;
   /** Resolves when the process has exited or the connection is closed. */
   readonly ended: Promise<void>;
-  private readonly client = new Client({ name: 'stipend', version: '1' });
+  private readonly client: Client;
   private readonly transport: Transport;
   private callsInFlight = 0;
   private closed: Promise<void> | undefined;
 
-  constructor(server: McpServer, dispatcher: Dispatcher, onStderr: (line: string) => void) {
+  constructor(
+    server: McpServer,
+    mode: VersionNegotiationMode,
+    dispatcher: Dispatcher,
+    onStderr: (line: string) => void,
+  ) {
+    this.client = new Client({ name: 'stipend', version: '1' }, { versionNegotiation: { mode } });
     this.transport = 'url' in server ? new HttpTransport(server, dispatcher) : new StdioTransport(server, onStderr);
     this.ended = new Promise((resolve) => {
       this.client.onclose = () => {
@@ -33,19 +46,22 @@ export class McpSession {
   }
 
   /** Connects, and lists the tools on every page. */
-  async start(): Promise<Tool[]> {
+  async start(): Promise<ListedTool[]> {
     await this.client.connect(this.transport, { timeout: START_TIMEOUT_MS });
-    return (await this.client.listTools(undefined, { timeout: START_TIMEOUT_MS })).tools;
+    return listTools(this.client, START_TIMEOUT_MS);
   }
 
-  async call(name: string, args: JsonObject, signal: AbortSignal, timeoutMs: number): Promise<CallToolResult> {
+  async call(
+    { name, inputSchema }: ListedTool,
+    args: JsonObject,
+    signal: AbortSignal,
+    timeoutMs: number,
+  ): Promise<CallToolResult> {
     this.callsInFlight++;
     try {
-      // Not `callTool`, which discards the result of a tool that has acted if it strays from its output schema.
-      return await this.client.request(
-        { method: 'tools/call', params: { name, arguments: args } },
-        { signal, timeout: timeoutMs },
-      );
+      // Without its output schema, or the result of a tool that has acted would be discarded if it strayed from that.
+      const toolDefinition = { name, inputSchema } as Tool;
+      return await this.client.callTool({ name, arguments: args }, { signal, timeout: timeoutMs, toolDefinition });
     } finally {
       this.callsInFlight--;
       if (!this.usable) this.retire();

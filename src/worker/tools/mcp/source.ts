@@ -1,4 +1,4 @@
-import { type Tool as ListedTool, SdkHttpError } from '@modelcontextprotocol/client';
+import { SdkHttpError, type VersionNegotiationMode } from '@modelcontextprotocol/client';
 import type { Dispatcher } from 'undici';
 import type { ToolConfig } from '../../../shared/config/config.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
@@ -8,8 +8,9 @@ import type { RunnableTool, ToolOutcome } from '../../agent/tool-port.js';
 import { definitionOf } from '../definitions.js';
 import { messageOf, Results } from '../results.js';
 import { withTimeLimit } from '../time-limit.js';
+import type { ListedTool } from './list-tools.js';
 import { McpSession } from './session.js';
-import { failureOf, isExpiredSession, providerName, textOfResult } from './translate.js';
+import { failureOf, isExpiredSession, mayWantNewerRevision, providerName, textOfResult } from './translate.js';
 
 /** For this long after a failed start, every job is given the same failure. */
 const RESTART_DELAY_MS = 1000;
@@ -55,9 +56,10 @@ export class McpSource {
     await Promise.all([...this.sessions].map((session) => session.close()));
   }
 
-  private async start(): Promise<McpState> {
+  /** The older handshake comes first, since some servers hang or exit if they are asked anything before it. */
+  private async start(mode: VersionNegotiationMode = 'legacy'): Promise<McpState> {
     const stderr: string[] = [];
-    const session = new McpSession(this.config.mcp, this.dispatcher, (rawLine) => {
+    const session = new McpSession(this.config.mcp, mode, this.dispatcher, (rawLine) => {
       const line = this.results.hide(rawLine, 'error').slice(0, MAX_STDERR_LINE_LENGTH).trim();
       if (!line) return;
       this.log.debug({ tool: this.name }, line);
@@ -69,6 +71,7 @@ export class McpSource {
       return { kind: 'ready', session, tools: this.toolsFrom(await session.start()) };
     } catch (error) {
       session.retire();
+      if (mode === 'legacy' && mayWantNewerRevision(error) && !this.closed) return this.start('auto');
       const overNetwork = error instanceof SdkHttpError || (error instanceof TypeError && error.cause);
       const cause = overNetwork ? failureOf(error).content : messageOf(error);
       const state = this.unavailable(stderr.length ? `${cause}\nIts last output:\n${stderr.join('\n')}` : cause);
@@ -105,7 +108,7 @@ export class McpSource {
       idempotent: config.idempotent ?? Boolean(tool.annotations?.readOnlyHint || tool.annotations?.idempotentHint),
       definition: definitionOf(name, description, tool.inputSchema),
       checkArguments: this.checkFor(tool),
-      run: withTimeLimit(config.timeout_seconds, (args, { signal }) => this.call(tool.name, args, signal)),
+      run: withTimeLimit(config.timeout_seconds, (args, { signal }) => this.call(tool, args, signal)),
     };
   }
 
@@ -119,18 +122,18 @@ export class McpSource {
     }
   }
 
-  private async call(name: string, args: JsonObject, signal: AbortSignal, mayRepeat = true): Promise<ToolOutcome> {
+  private async call(tool: ListedTool, args: JsonObject, signal: AbortSignal, mayRepeat = true): Promise<ToolOutcome> {
     const state = await this.current();
     if (state.kind === 'unavailable') return { content: 'The tool could not be reached.', failure: 'unreachable' };
     try {
-      const result = await state.session.call(name, args, signal, this.config.timeout_seconds * 1000);
+      const result = await state.session.call(tool, args, signal, this.config.timeout_seconds * 1000);
       return this.results.whole(textOfResult(result), result.isError ? 'error' : null);
     } catch (error) {
       const expired = isExpiredSession(error);
       const { content, failure } = failureOf(error);
       if (expired || failure === 'unreachable') state.session.retire();
       // The server turned the call away unread, so it is safe to make it again in a new session.
-      if (expired && mayRepeat) return this.call(name, args, signal, false);
+      if (expired && mayRepeat) return this.call(tool, args, signal, false);
       return this.results.whole(content, expired ? 'down' : failure);
     }
   }

@@ -1,12 +1,12 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from '@modelcontextprotocol/client';
+import { deserializeMessage, type JSONRPCMessage, type Transport } from '@modelcontextprotocol/client';
 import { getDefaultEnvironment } from '@modelcontextprotocol/client/stdio';
 import type { McpServer } from '../../../shared/config/config.js';
+import { disguiseNumbers, stringifyJson } from '../../../shared/domain/json.js';
+import { Lines } from './lines.js';
 
-/** A longer message ends the connection, and with it every other call in flight. */
-const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
 const TERM_AFTER_MS = 1000;
 const KILL_AFTER_MS = 2000;
 
@@ -18,7 +18,7 @@ export class StdioTransport implements Transport {
   onclose?: () => void;
   onmessage?: (message: JSONRPCMessage) => void;
   private child: ChildProcessWithoutNullStreams | undefined;
-  private readonly received = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
+  private readonly received = new Lines();
 
   constructor(
     private readonly server: Extract<McpServer, { command: string }>,
@@ -36,13 +36,13 @@ export class StdioTransport implements Transport {
     });
     await once(child, 'spawn');
     child.stdin.on('error', () => this.close());
-    child.stdout.on('data', (chunk) => this.receive(chunk));
+    child.stdout.setEncoding('utf8').on('data', (chunk) => this.receive(chunk));
     createInterface({ input: child.stderr }).on('line', this.onStderr);
   }
 
   async send(message: JSONRPCMessage): Promise<void> {
     if (!this.child) throw new Error('The server has exited.');
-    this.child.stdin.write(serializeMessage(message));
+    this.child.stdin.write(`${stringifyJson(message)}\n`);
   }
 
   async close(): Promise<void> {
@@ -52,23 +52,24 @@ export class StdioTransport implements Transport {
     setTimeout(() => this.signalGroup('SIGKILL'), KILL_AFTER_MS).unref();
   }
 
-  private receive(chunk: Buffer): void {
+  private receive(text: string): void {
     try {
-      this.received.append(chunk);
+      for (const line of this.received.add(text)) this.deliver(line);
     } catch {
+      // This also ends every other call in flight.
       void this.close();
     }
-    for (let message = this.nextMessage(); message; message = this.nextMessage()) this.onmessage?.(message);
   }
 
-  private nextMessage(): JSONRPCMessage | null {
-    for (;;) {
-      try {
-        return this.received.readMessage();
-      } catch {
-        // Some servers log JSON among their messages. The line has been consumed.
-      }
+  private deliver(line: string): void {
+    let message: JSONRPCMessage;
+    try {
+      message = deserializeMessage(disguiseNumbers(line));
+    } catch {
+      // Some servers log among their messages.
+      return;
     }
+    this.onmessage?.(message);
   }
 
   private signalGroup(signal: NodeJS.Signals): void {

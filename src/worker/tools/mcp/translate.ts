@@ -4,12 +4,17 @@ import {
   type ContentBlock,
   ProtocolError,
   ProtocolErrorCode,
+  SdkError,
+  SdkErrorCode,
   SdkHttpError,
 } from '@modelcontextprotocol/client';
+import { ExactNumber, parseJson, revealNumbers, stringifyJson } from '../../../shared/domain/json.js';
 import { toolNameSchema } from '../../../shared/domain/messages.js';
 import type { ToolOutcome } from '../../agent/tool-port.js';
 import { failureOfStatus, networkFailure } from '../network.js';
 import { CUT_OFF } from './http-transport.js';
+
+const NEEDS_INPUT = [SdkErrorCode.CapabilityNotSupported, SdkErrorCode.InputRequiredRoundsExceeded];
 
 /** MCP allows dots, slashes and long names; providers do not. A digest keeps names apart that would become one. */
 export function providerName(name: string, allNames: string[]): string {
@@ -23,11 +28,32 @@ function plainName(name: string): string {
   return name.replace(/[^\w-]/g, '_');
 }
 
-/** Structured content repeats the other content, binary data included, so it is used only where there is none. */
+/** Structured content is added unless it only repeats the other content, as it often does. */
 export function textOfResult({ content, structuredContent }: CallToolResult): string {
   const parts = content.map(textOfBlock);
-  if (structuredContent !== undefined && !parts.some(Boolean)) return JSON.stringify(structuredContent);
-  return parts.join('\n');
+  if (structuredContent === undefined) return parts.join('\n');
+  const structured = revealNumbers(JSON.stringify(structuredContent));
+  if (parts.includes(structured)) return parts.join('\n');
+  const shown = new Set([...leavesOf(content), ...parts.flatMap(leavesOfText)]);
+  if (leavesOfText(structured).every((leaf) => shown.has(leaf)) && content.length > 0) return parts.join('\n');
+  const binaries = new Set<unknown>(content.map((block) => ('data' in block ? block.data : undefined)));
+  const withoutBinaries = (_key: string, value: unknown): unknown => (binaries.has(value) ? '[Not shown]' : value);
+  return [...parts.filter(Boolean), revealNumbers(stringifyJson(structuredContent, withoutBinaries))].join('\n');
+}
+
+function leavesOfText(text: string): string[] {
+  try {
+    return leavesOf(parseJson(text));
+  } catch {
+    return [];
+  }
+}
+
+/** The strings, numbers and other values that hold no more, each as text. */
+function leavesOf(value: unknown): string[] {
+  const parts = typeof value === 'object' && value && !(value instanceof ExactNumber) ? Object.values(value) : [];
+  if (parts.length > 0) return parts.flatMap(leavesOf);
+  return [typeof value === 'string' ? value : stringifyJson(value)];
 }
 
 function textOfBlock(block: ContentBlock): string {
@@ -49,6 +75,13 @@ function describeBinary(what: string, mimeType: string | undefined, base64: stri
   return `[Not shown: ${what}, ${mimeType ?? 'binary'}, ${Buffer.byteLength(base64, 'base64')} bytes]`;
 }
 
+/** A server that speaks only the revision of 2026-07-28 turns down the older handshake, each in its own way. */
+export function mayWantNewerRevision(error: unknown): boolean {
+  return error instanceof SdkHttpError
+    ? [400, 404].includes(error.status)
+    : error instanceof ProtocolError && error.code !== CUT_OFF;
+}
+
 /** The protocol says 404 for a session that the server no longer knows. Many servers say 400. */
 export function isExpiredSession(error: unknown): boolean {
   if (!(error instanceof SdkHttpError)) return false;
@@ -62,6 +95,9 @@ export function failureOf(error: unknown): ToolOutcome {
   if (error instanceof ProtocolError && error.code !== CUT_OFF) {
     const failure = error.code === ProtocolErrorCode.InvalidParams ? 'rejected' : 'error';
     return { content: `The tool failed: ${error.message}`, failure };
+  }
+  if (error instanceof SdkError && NEEDS_INPUT.includes(error.code)) {
+    return { content: 'The tool asked for input from a person, and there is none to ask.', failure: 'rejected' };
   }
   return networkFailure(error);
 }
