@@ -119,7 +119,11 @@ describe('a schema that cannot be used', () => {
     ['great depth', times(10_000, Number).reduce((not) => ({ not }), {}), 'at most 64 levels'],
     ['a $ref to itself', { $ref: '#' }, 'leads back to itself'],
     ['a ring of $ref', { $ref: '#/$defs/a', $defs: { a: { $ref: '#/$defs/b' }, b: { $ref: '#/$defs/a' } } }, 'itself'],
-    ['very many parts', { allOf: times(6000, () => ({})) }, 'too costly'],
+    [
+      'very many parts',
+      { properties: Object.fromEntries(times(6000, (i) => [i, {}])), unevaluatedProperties: false },
+      'too ',
+    ],
     ['$ref that multiply', { $ref: '#/$defs/d0', $defs: doubling }, 'too costly'],
   ])('is refused for %s', (_name, schema, message) => {
     expect(() => checkSchema('output_schema', schema)).toThrow(
@@ -130,9 +134,11 @@ describe('a schema that cannot be used', () => {
 
 test('schemas that are checked together share one allowance', () => {
   const check = schemaChecker();
-  const schema = { anyOf: times(3000, () => true) };
+  const schema = { anyOf: times(100, (minimum) => ({ minimum })) };
   check('first', schema);
-  expect(() => check('second', schema)).toThrow('second: The schema is too costly');
+  expect(() => times(100_000, () => check('later', schema))).toThrow(
+    'later: The schemas are too costly to check together',
+  );
 });
 
 describe('a check that would not end', () => {

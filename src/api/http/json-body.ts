@@ -6,10 +6,14 @@ import { MAX_JOB_BYTES, refuseCostlyJson } from '../../shared/domain/sizes.js';
 import { limitedBody } from '../input/spool.js';
 import { decodeUtf8 } from '../input/text.js';
 
-/** An empty body is `{}`. The content type is not looked at, since `curl -d` sends the wrong one. */
-export async function readJsonBody(request: IncomingMessage): Promise<unknown> {
+/** The content type is not looked at, since `curl -d` sends the wrong one. */
+export async function readBodyText(request: IncomingMessage): Promise<string> {
   const tooLarge = (): Refusal => new Refusal('too_large', `A request may be at most ${MAX_JOB_BYTES / 2 ** 20} MB.`);
-  const json = await text(decodeUtf8(limitedBody(request, MAX_JOB_BYTES, tooLarge), null));
+  return text(decodeUtf8(limitedBody(request, MAX_JOB_BYTES, tooLarge), null));
+}
+
+/** An empty body is `{}`. */
+export function parseJsonBody(json: string): unknown {
   refuseCostlyJson(json);
   try {
     return parseJson(json || '{}');

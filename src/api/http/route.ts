@@ -6,7 +6,8 @@ import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
 import type { Services } from '../services.js';
 import type { Submitter } from '../submit/intake.js';
 import { type Access, admit, type Caller } from './access.js';
-import { readJsonBody } from './json-body.js';
+import { parseJsonBody, readBodyText } from './json-body.js';
+import { paced } from './pacing.js';
 
 export interface Call<Query = unknown, Body = unknown> {
   services: Services;
@@ -56,9 +57,14 @@ export function mountRoute(app: Express, route: Route, services: Services): void
     response.once('close', () => response.writableFinished || gone.abort());
     const caller = admit(request, route.access ?? 'admin', services.config);
     const query = parseOrRefuse(route.query ?? NO_QUERY, { ...request.query });
-    const body = route.body && parseOrRefuse(route.body, await readJsonBody(request));
     const id = String(request.params.id ?? '');
-    const reply = await route.handle({ services, caller, id, query, body, request, response, gone: gone.signal });
+    const handle = (body: unknown): unknown =>
+      route.handle({ services, caller, id, query, body, request, response, gone: gone.signal });
+    const { body: schema } = route;
+    const text = schema ? await readBodyText(request) : '';
+    const reply = await (schema
+      ? paced(caller.owner, () => handle(parseOrRefuse(schema, parseJsonBody(text))))
+      : handle(undefined));
     if (reply !== undefined) response.type('json').send(stringifyJson(reply));
   });
 }

@@ -54,7 +54,6 @@ function oneOfValues(keyword: string, message: string, listOf: (given: unknown) 
     compile: (_rounded, schema) => {
       const allowed = new Set(listOf(givenIn(schema)).map((value) => canonicalJson(value)));
       if (allowed.size === 0) throw new Error('enum must have at least one value.');
-      spend(2 + allowed.size / 100);
       return (value: unknown, place?: DataValidationCxt): boolean => allowed.has(paidText(originalAt(value, place)));
     },
   };

@@ -6,7 +6,8 @@ const MAX_PATTERN_LENGTH = 2000;
 /** RE2 writes each repetition out, and may take a step for each instruction and character. */
 const MAX_WRITTEN_OUT_LENGTH = 2000;
 const MAX_INSTRUCTIONS = 200;
-const BACKTRACKING_CPU_MS = 10;
+/** What a check's steps come to where it is timed instead. */
+const STEPS_PER_MS = 10_000;
 
 /** Ajv tells patterns apart by their `toString`. */
 interface Matcher {
@@ -26,7 +27,6 @@ export class Patterns {
     const known = this.compiled.get(pattern);
     if (known) return known;
     const native = compileNative(pattern);
-    spend(2 + pattern.length / 10);
     const linear = this.allLinear ? compileLinear(native) : undefined;
     if (!linear) this.allLinear = false;
     const test = (text: string): boolean => {
@@ -40,8 +40,8 @@ export class Patterns {
   }
 
   /** Runs a check that may use them, or throws OverCpuLimit. */
-  bound<Result>(check: () => Result): Result {
-    return this.allLinear ? check() : withinCpuLimit(BACKTRACKING_CPU_MS, check);
+  bound<Result>(steps: number, check: () => Result): Result {
+    return this.allLinear ? check() : withinCpuLimit(Math.ceil(steps / STEPS_PER_MS), check);
   }
 }
 

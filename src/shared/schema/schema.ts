@@ -4,7 +4,7 @@ import type { JsonObject } from '../domain/messages.js';
 import { invalid } from '../domain/refusal.js';
 import { refuseDeepJson } from '../domain/sizes.js';
 import { OverCpuLimit } from './cpu-limit.js';
-import { OutOfSteps, remainingSteps, withinSteps } from './steps.js';
+import { OutOfSteps } from './steps.js';
 import { buildValidator, describeProblems, type Validator } from './validator.js';
 
 /**
@@ -16,20 +16,19 @@ export type SchemaCheck = (value: unknown, onWrongType?: (pointer: string) => vo
 const MAX_SCHEMA_BYTES = 100_000;
 const MAX_CACHED_SCHEMAS = 256;
 
-// A worker allows more than the door does, for the operator's own tools and for jobs that are already stored.
-const SUBMIT_STEPS = 5000;
-const COMPILE_STEPS = 50_000;
+// A worker allows more than the door does, so that a schema accepted by a hair does not fail later.
+const SUBMIT_CPU_MS = 400;
+const SUBMIT_TOGETHER_CPU_MS = 1000;
+const COMPILE_CPU_MS = 2000;
 /** A check may take longer for a longer value, which its model was paid to write. */
-const CHECK_STEPS = { least: 100_000, perCharacter: 100, most: 5_000_000 };
-
-const TOO_COSTLY = 'The schema is too costly to check. Make it smaller, or use fewer $ref.';
+const CHECK_STEPS = { least: 100_000, perCharacter: 100, most: 2_000_000 };
 
 /** Most references that loop or multiply do so whatever the value, and these bring that out before any job runs. */
 const PROBES = [{}, [], '', 0, null];
 
 interface Compiled {
   check: SchemaCheck;
-  steps: number;
+  cpuMs: number;
 }
 
 const byObject = new WeakMap<JsonObject, Compiled>();
@@ -37,7 +36,7 @@ const byContent = new Map<string, Compiled>();
 
 /** Throws an Error that says why, if the schema is invalid, too large or too costly. */
 export function compileSchema(schema: JsonObject): SchemaCheck {
-  return cached(schema, COMPILE_STEPS).check;
+  return cached(schema, COMPILE_CPU_MS).check;
 }
 
 /** Refuses a request whose schema a worker could not use. */
@@ -45,25 +44,26 @@ export function checkSchema(param: string, schema: JsonObject): void {
   schemaChecker()(param, schema);
 }
 
-/** As `checkSchema`, for several schemas that together may cost as much as one. */
+/** As `checkSchema`, for several schemas that must also be cheap enough together. */
 export function schemaChecker(): typeof checkSchema {
-  let stepsLeft = SUBMIT_STEPS;
+  let cpuMs = 0;
   return (param, schema) => {
     try {
-      stepsLeft -= cached(schema, stepsLeft).steps;
-      if (stepsLeft < 0) throw new Error(TOO_COSTLY);
+      cpuMs += cached(schema, SUBMIT_CPU_MS).cpuMs;
+      if (cpuMs > SUBMIT_TOGETHER_CPU_MS)
+        throw new Error('The schemas are too costly to check together. Use fewer, or smaller ones.');
     } catch (error) {
       throw invalid(param, `${param}: ${(error as Error).message}`);
     }
   };
 }
 
-function cached(schema: JsonObject, steps: number): Compiled {
+function cached(schema: JsonObject, cpuLimitMs: number): Compiled {
   const known = byObject.get(schema);
   if (known) return known;
   refuseDeepJson(schema);
   const text = stringifyJson(schema);
-  const compiled = byContent.get(text) ?? compile(schema, text, steps);
+  const compiled = byContent.get(text) ?? compile(schema, text, cpuLimitMs);
   // A Map keeps its order of insertion, so the first key is the one that was used longest ago.
   byContent.delete(text);
   byContent.set(text, compiled);
@@ -72,22 +72,23 @@ function cached(schema: JsonObject, steps: number): Compiled {
   return compiled;
 }
 
-function compile(schema: JsonObject, text: string, steps: number): Compiled {
+function compile(schema: JsonObject, text: string, cpuLimitMs: number): Compiled {
   const bytes = Buffer.byteLength(text);
   if (bytes > MAX_SCHEMA_BYTES) throw new Error(`The schema has ${bytes} bytes; the limit is ${MAX_SCHEMA_BYTES}.`);
   try {
-    return withinSteps(steps, () => {
-      const validate = buildValidator(schema);
-      for (const probe of PROBES) validate(probe, CHECK_STEPS.least);
-      return { check: checkWith(validate), steps: steps - remainingSteps() };
-    });
+    const before = process.cpuUsage();
+    const validate = buildValidator(schema, cpuLimitMs);
+    for (const probe of PROBES) validate(probe, CHECK_STEPS.least);
+    // Capped, so that a garbage collection in the middle cannot condemn a schema for as long as it is cached.
+    return { check: checkWith(validate), cpuMs: Math.min(process.cpuUsage(before).user / 1000, SUBMIT_CPU_MS) };
   } catch (error) {
     throw new Error(explainFault(error as Error));
   }
 }
 
 function explainFault(error: Error): string {
-  if (error instanceof OutOfSteps || error instanceof OverCpuLimit) return TOO_COSTLY;
+  if (error instanceof OutOfSteps || error instanceof OverCpuLimit)
+    return 'The schema is too costly to check. Make it smaller, or use fewer $ref.';
   if (error instanceof RangeError) return 'The schema has a $ref that leads back to itself, or too many parts.';
   if (error instanceof MissingRefError) {
     return `The schema has no ${JSON.stringify(error.missingRef)}. A $ref must point inside it, such as "#/$defs/name".`;

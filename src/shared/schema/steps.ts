@@ -1,5 +1,5 @@
-// Schemas come from callers, and compiling or running one blocks the process. So both are paid for in steps, which
-// bound the work whatever the schema, and give the same verdict on every machine.
+// Schemas come from callers, and a check blocks the process. So it is paid for in steps, which bound the work
+// whatever the schema, and give the same verdict on every machine.
 import { _, type Ajv, type KeywordCxt, Name } from 'ajv';
 
 export class OutOfSteps extends Error {}
@@ -9,21 +9,11 @@ const MAX_PROBLEMS = 100_000;
 /** What Ajv's generated code calls its count of problems. */
 const PROBLEMS = new Name('errors');
 
-let stepsLeft = Infinity;
+let stepsLeft = 0;
 
-export function withinSteps<Result>(steps: number, work: () => Result): Result {
-  const outer = stepsLeft;
+/** Starts a check. They are synchronous, so there is only ever one. */
+export function allowSteps(steps: number): void {
   stepsLeft = steps;
-  try {
-    return work();
-  } finally {
-    stepsLeft = outer;
-  }
-}
-
-/** The steps that are left to the work in progress. */
-export function remainingSteps(): number {
-  return stepsLeft;
 }
 
 export function spend(steps: number): void {
@@ -31,7 +21,7 @@ export function spend(steps: number): void {
   if (stepsLeft < 0) throw new OutOfSteps();
 }
 
-/** Makes each keyword cost a step for each of its parts when it is compiled, and more each time that it runs. */
+/** Makes each keyword spend steps whenever it runs. */
 export function chargeForKeywords(compiler: Pick<Ajv, 'RULES' | 'getKeyword'>): void {
   for (const keyword of Object.keys(compiler.RULES.all)) {
     const definition = compiler.getKeyword(keyword);
@@ -40,7 +30,6 @@ export function chargeForKeywords(compiler: Pick<Ajv, 'RULES' | 'getKeyword'>): 
     definition.code = (context: KeywordCxt, ruleType?: string): void => {
       const { gen, data, schema } = context;
       const parts = 1 + partsOf(keyword, schema);
-      spend(parts);
       gen.code(_`${gen.scopeValue('func', { ref: chargeForRun })}(${parts}, ${data}, ${PROBLEMS})`);
       code.call(definition, context, ruleType);
     };
@@ -49,14 +38,14 @@ export function chargeForKeywords(compiler: Pick<Ajv, 'RULES' | 'getKeyword'>): 
 
 function partsOf(keyword: string, value: unknown): number {
   if (typeof value !== 'object' || value === null) return 0;
-  // These list the names that each property needs, and code is written for every name.
+  // These list the names that each property needs.
   return /^dependen/.test(keyword) ? Object.values(value).flat().length : Object.keys(value).length;
 }
 
 /** A keyword may walk along the value, and a $ref copies the problems found so far. */
 function chargeForRun(parts: number, value: unknown, problems: number): void {
   if (problems > MAX_PROBLEMS) throw new OutOfSteps();
-  spend(STEPS_PER_PART * (parts + widthOf(value)) + problems / 16);
+  spend(STEPS_PER_PART * (parts + widthOf(value)) + problems / 4);
 }
 
 function widthOf(value: unknown): number {

@@ -2,9 +2,10 @@ import { Ajv, type ErrorObject, type Options, type ValidateFunction } from 'ajv'
 import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import type { JsonObject } from '../domain/messages.js';
+import { withinCpuLimit } from './cpu-limit.js';
 import { compareExactly, rounded } from './exact-values.js';
 import { Patterns } from './patterns.js';
-import { chargeForKeywords, withinSteps } from './steps.js';
+import { allowSteps, chargeForKeywords } from './steps.js';
 
 const MAX_PROBLEMS_SHOWN = 5;
 const MAX_PROBLEM_LENGTH = 200;
@@ -36,36 +37,48 @@ const OPTIONS: Options = {
 /** Finds all that is wrong with a value. Throws OutOfSteps or OverCpuLimit if that costs too much. */
 export type Validator = (value: unknown, steps: number) => ErrorObject[];
 
-/** Compiles a schema in its own dialect, and spends steps on it. Throws what is wrong with it. */
-export function buildValidator(exactSchema: JsonObject): Validator {
+/** Compiles a schema in its own dialect. Throws what is wrong with it, or OverCpuLimit. */
+export function buildValidator(exactSchema: JsonObject, cpuLimitMs: number): Validator {
   const schema = rounded(exactSchema) as JsonObject;
   if (schema.$async) throw new Error('$async is not supported. Remove it.');
-  const { Compiler } = withinSteps(Infinity, () => dialectOf(schema));
-  const patterns = new Patterns();
-  const regExp = Object.assign((pattern: string) => patterns.compile(pattern), { code: 'patterns' });
-  // A compiler of its own keeps this schema's $id, and whatever an interruption leaves behind, from every other.
-  const compiler = new Compiler({ ...OPTIONS, allErrors: true, meta: false, code: { optimize: false, regExp } });
-  compareExactly(compiler.removeKeyword('id'));
-  chargeForKeywords(compiler);
-  const validate = compiler.compile(schema);
+  const { Compiler } = dialectOf(schema);
+  // Ajv takes time in the square of some schemas' size, in places where no steps can be counted.
+  const { validate, patterns } = withinCpuLimit(cpuLimitMs, () => compile(schema, Compiler));
   return (value, steps) => {
     // In a list, so that a number at the top also has a parent through which its original is found.
     const parentData = rounded([value]) as [unknown];
     const place = { parentData, parentDataProperty: 0, instancePath: '', rootData: parentData, dynamicAnchors: {} };
     try {
-      return patterns.bound(() => withinSteps(steps, () => validate(parentData[0], place)))
-        ? []
-        : (validate.errors ?? []);
+      const valid = patterns.bound(steps, () => {
+        allowSteps(steps);
+        return validate(parentData[0], place);
+      });
+      return valid ? [] : (validate.errors ?? []);
     } finally {
       validate.errors = null;
     }
   };
 }
 
+function compile(
+  schema: JsonObject,
+  Compiler: Dialect['Compiler'],
+): { validate: ValidateFunction; patterns: Patterns } {
+  const patterns = new Patterns();
+  const regExp = Object.assign((pattern: string) => patterns.compile(pattern), { code: 'patterns' });
+  // A compiler of its own keeps this schema's $id, and whatever an interruption leaves behind, from every other.
+  const compiler = new Compiler({ ...OPTIONS, allErrors: true, meta: false, code: { optimize: false, regExp } });
+  compareExactly(compiler.removeKeyword('id'));
+  chargeForKeywords(compiler);
+  return { validate: compiler.compile(schema), patterns };
+}
+
 /** The dialect that the schema names, or else the newest in which it is valid. */
 function dialectOf(schema: JsonObject): Dialect {
   const named = schema.$schema;
   let problems: string | undefined;
+  // A meta-schema visits each part once.
+  allowSteps(Infinity);
   for (const dialect of DIALECTS) {
     if (named !== undefined && !dialect.names.test(String(named))) continue;
     dialect.metaSchema ??= compileMetaSchema(dialect);
