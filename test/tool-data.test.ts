@@ -138,9 +138,12 @@ describe('hiding secrets', () => {
     '7312045598811234561',
   ])('removes the key %s', (key) => expect(everywhere(`It is ${key}.`, key)).toEqual(['It is [secret].']));
 
-  test("knows those in a provider's headers", () => {
+  test("knows those in a provider's headers and a proxy's address", () => {
     const headers = { 'X-Team': 'night-shift', 'Helicone-Auth': 'Bearer gateway-secret' };
     const config = { providers: new Map([['t', { base_url: '', headers }]]), keys: [], webhooks: {}, tools: new Map() };
-    expect(collectSecrets(config, {})).toEqual(['gateway-secret']);
+    expect(collectSecrets({ ...config, proxy: { https: 'http://me:proxy-secret@127.0.0.1' } }, {})).toEqual([
+      'gateway-secret',
+      'proxy-secret',
+    ]);
   });
 });

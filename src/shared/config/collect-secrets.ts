@@ -20,7 +20,7 @@ export function collectSecrets(config: Omit<Config, 'secrets'>, variables: Recor
     ...config.keys.map(({ key }) => key),
     config.webhooks.secret,
     config.webhooks.secret?.replace(/^whsec_/, ''),
-    ...inUrl(config.redisUrl ?? ''),
+    ...[config.redisUrl, config.proxy?.http, config.proxy?.https].flatMap((url) => inUrl(url ?? '')),
     ...[...config.tools.values()].flatMap(inTool),
     ...secretVariables(variables),
   ];
