@@ -29,6 +29,7 @@ describe('CSV', () => {
     ['tabs', 'custom_id\tprompt\na\tCafé\nb\tHi, you\n'],
     ['a sep line', 'sep=^\r\ncustom_id^prompt\r\na^Café\r\nb^Hi, you\r\n'],
     ['loose headers', ' Custom ID , "PROMPT"\na,Café\nb,"Hi, you"\n'],
+    ['a space after each comma', 'custom_id, prompt\na, Café\n \nb, "Hi, you"\n'],
     ['a title', 'My list,\n\ncustom_id,prompt\na,Café\nb,"Hi, you"\n'],
     ['a title with a comma', 'Leads, spring\nSaved,2026-03-01\ncustom_id,prompt\na,Café\nb,"Hi, you"\n'],
     ['a title that is a column name', 'Prompt\ncustom_id,prompt\na,Café\nb,"Hi, you"\n'],

@@ -1,5 +1,5 @@
 import { parse } from 'csv-parse/sync';
-import { CSV_DIALECT, NO_SEPARATOR } from './csv-records.js';
+import { CSV_DIALECT, NO_SEPARATOR, type TableForm } from './csv-records.js';
 import { describeMissing, describeNoPrompt, looseName, type Template } from './template.js';
 import { listNames } from './text.js';
 
@@ -7,12 +7,10 @@ const SEPARATORS = [',', ';', '\t', '|'];
 const MAX_TITLE_LINES = 10;
 
 /** Where the table begins: `offset` counts characters. */
-export type TableStart = { line: number; offset: number; separator: string } | { line: number; problem: string };
+export type TableStart = (TableForm & { offset: number }) | { line: number; problem: string };
 
-interface Reading {
-  line: number;
+interface Reading extends TableForm {
   offset: number;
-  separator: string;
   names: string[];
   keys: Set<string>;
   /** It has a figure, or a comma and a space, as titles do and headers seldom do. */
@@ -89,10 +87,11 @@ function readFirstLines(head: string): Reading[][] {
   return lines;
 }
 
-function firstRecord(text: string, separator: string): Pick<Reading, 'separator' | 'names' | 'keys'> {
+function firstRecord(text: string, separator: string): Pick<Reading, 'separator' | 'padded' | 'names' | 'keys'> {
   const [cells = []] = parse(text, { ...CSV_DIALECT, delimiter: separator, to: 1, skip_records_with_error: true });
   const names = cells.map(headerName).filter(Boolean);
-  return { separator: cells.length > 1 ? separator : NO_SEPARATOR, names, keys: new Set(names.map(looseName)) };
+  const padded = cells.length > 1 && separator !== '\t' && cells.slice(1).every((cell) => cell.startsWith(' '));
+  return { separator: cells.length > 1 ? separator : NO_SEPARATOR, padded, names, keys: new Set(names.map(looseName)) };
 }
 
 /** A space before a quoted header hides its quotes from the parser. */

@@ -26,16 +26,23 @@ const STEP_BYTES = 16 * 1024;
 
 const QUOTING_FIX = 'Put the whole cell in quotes and write each quote inside it twice ("").';
 
-/** Every record from `firstLine` on, with the line on which it starts. */
+export interface TableForm {
+  /** Where the header is. */
+  line: number;
+  separator: string;
+  /** A space follows each separator, as people type it, and is no part of the cell. */
+  padded: boolean;
+}
+
+/** Every record from the header on, with the line on which it starts. */
 export async function* readCsvRecords(
   text: AsyncIterable<string>,
-  separator: string,
-  firstLine: number,
+  { separator, line: firstLine, padded }: TableForm,
 ): AsyncGenerator<CsvRecord> {
   const records: CsvRecord[] = [];
   let linesInRecords = 0;
   let bytesSinceRecord = 0;
-  const parser = parse({ ...CSV_DIALECT, delimiter: separator, raw: true, skip_empty_lines: true });
+  const parser = parse({ ...CSV_DIALECT, delimiter: separator, ltrim: padded, raw: true, skip_empty_lines: true });
   // The parser's own count of lines takes a CRLF inside a cell for two.
   const nextLine = (): number => firstLine + linesInRecords + parser.info.empty_lines;
   // Records are taken as they are made, because a stream that fails drops those that it still holds.
@@ -56,7 +63,7 @@ export async function* readCsvRecords(
       for (let at = 0; at < bytes.length && !parser.errored; at += STEP_BYTES) {
         const step = bytes.subarray(at, at + STEP_BYTES);
         bytesSinceRecord += step.length;
-        await new Promise((resolve) => parser.write(step, resolve));
+        await new Promise((resolve) => withoutStackTraces(() => parser.write(step, resolve)));
         yield* records.splice(0);
         await setImmediate();
       }
@@ -75,6 +82,17 @@ export async function* readCsvRecords(
     } else if (error) throw error;
   } finally {
     parser.destroy();
+  }
+}
+
+/** The parser makes an Error for each row of uneven length, and only drops it. Its stack costs more than the row. */
+function withoutStackTraces(work: () => void): void {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    work();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 

@@ -26,7 +26,7 @@ export async function* readCsv(
   if (!start) return;
   if ('problem' in start) return yield start;
   let table: Table | undefined;
-  for await (const record of readCsvRecords(prepend(head.slice(start.offset), rest), start.separator, start.line)) {
+  for await (const record of readCsvRecords(prepend(head.slice(start.offset), rest), start)) {
     if ('problem' in record) {
       yield record;
       if (!table) return;
