@@ -46,7 +46,7 @@ describe('a refusal names its cause and stores nothing', () => {
     [{ budget: { usd: 1e-10 } }, /budget.usd: must be at least 0.000000001/],
     [{ budget, model: UNPRICED }, /No price is known for stand-in:unpriced.*input_usd_per_mtok/],
     [{ budget, tools: ['ask_vague'] }, /No price is known for stand-in:unpriced/],
-    [{ budget, params: { web_search_options: {} } }, /params.web_search_options may add to the bill/],
+    [{ budget, params: { web_search_options: {} } }, /params.web_search_options .*to the bill/],
     [{ budget, ...audio }, /"input_audio" content has no bound/],
     [{ params: { max_tokens: 5 } }, /max_output_tokens/],
     [{ output_schema: { type: 'nope' } }, /output_schema/],

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseJson } from '../src/shared/domain/json.js';
 import { checkSchema, compileSchema, schemaChecker } from '../src/shared/schema/schema.js';
@@ -53,6 +54,7 @@ describe('checking a value', () => {
       ['a ', 'b\r'],
     ],
     ['a catastrophic pattern', { pattern: '^(a+)+$' }, 'aaa', `${'a'.repeat(50_000)}!`],
+    ['a catastrophic pattern after lookahead', { pattern: '^(?=a)(?!b)(a+)+$' }, 'aaa', `${'a'.repeat(60)}!`],
     ['a polynomial pattern', { pattern: `^${'a*'.repeat(20)}$` }, 'aaa', `${'a'.repeat(60)}!`],
     [
       'a catastrophic key',
@@ -92,6 +94,20 @@ describe('checking a value', () => {
     expect(compileSchema(schema)(good)).toBeNull();
     expect(compileSchema(schema)(bad)).toContain('must');
     expect(compileSchema(schema)(bad)).not.toContain('7312045598811234000');
+  });
+
+  test('matches patterns as JavaScript does', () => {
+    const pieces = ['(?=a)', '(?!.*b)', '(?=[)|]|b)', '(?!(a)\\))', '(a|b)', '\\1', '|', 'a', 'b*', '.', '$', '?'];
+    const pattern = fc.array(fc.constantFrom(...pieces), { maxLength: 4 }).map((parts) => `^${parts.join('')}`);
+    const texts = ['', 'a', 'b', 'aa', 'ab', 'ba', 'a)', '|', 'cb', '\n'];
+    fc.assert(
+      fc.property(pattern, (source) => {
+        fc.pre(!/(^\^|\||\$|\?\?|\*\?)\?/.test(source));
+        const check = compileSchema({ pattern: source });
+        expect(texts.filter((text) => !check(text))).toEqual(texts.filter((text) => new RegExp(source).test(text)));
+      }),
+      { seed: 1, numRuns: 200 },
+    );
   });
 
   test('keeps apart two schemas with one $id', () => {
@@ -143,7 +159,7 @@ test('schemas that are checked together share one allowance', () => {
 
 describe('a check that would not end', () => {
   test.each([
-    ['a catastrophic pattern with lookahead', { pattern: '^(?=a)(a+)+$' }, `${'a'.repeat(60)}!`, 'aaa'],
+    ['a catastrophic pattern that RE2 cannot run', { pattern: '^(a+)+(?=$)' }, `${'a'.repeat(60)}!`, 'aaa'],
     ['many patterns on a long text', { allOf: times(300, (i) => ({ pattern: `(a|b${i})$` })) }, 'a'.repeat(1e6), 'a'],
     ['hidden $ref that multiply', { properties: { a: { $ref: '#/$defs/d0' } }, $defs: doubling }, { a: 1 }, {}],
     [

@@ -14,14 +14,13 @@ import { buildValidator, describeProblems, type Validator } from './validator.js
 export type SchemaCheck = (value: unknown, onWrongType?: (pointer: string) => void) => string | null;
 
 const MAX_SCHEMA_BYTES = 100_000;
+const MAX_COUNTED_CHARACTERS = 20_000;
 const MAX_CACHED_SCHEMAS = 256;
 
 // A worker allows more than the door does, so that a schema accepted by a hair does not fail later.
 const SUBMIT_CPU_MS = 400;
 const SUBMIT_TOGETHER_CPU_MS = 1000;
 const COMPILE_CPU_MS = 2000;
-/** A check may take longer for a longer value, which its model was paid to write. */
-const CHECK_STEPS = { least: 100_000, perCharacter: 100, most: 2_000_000 };
 
 /** Most references that loop or multiply do so whatever the value, and these bring that out before any job runs. */
 const PROBES = [{}, [], '', 0, null];
@@ -78,7 +77,7 @@ function compile(schema: JsonObject, text: string, cpuLimitMs: number): Compiled
   try {
     const before = process.cpuUsage();
     const validate = buildValidator(schema, cpuLimitMs);
-    for (const probe of PROBES) validate(probe, CHECK_STEPS.least);
+    for (const probe of PROBES) validate(probe, { ...allowanceFor(0), cpuMs: cpuLimitMs });
     // Capped, so that a garbage collection in the middle cannot condemn a schema for as long as it is cached.
     return { check: checkWith(validate), cpuMs: Math.min(process.cpuUsage(before).user / 1000, SUBMIT_CPU_MS) };
   } catch (error) {
@@ -96,12 +95,17 @@ function explainFault(error: Error): string {
   return `The schema is not valid: ${error.message}`;
 }
 
+/** A check may take longer for a longer value, which its model was paid to write. */
+function allowanceFor(characters: number): Parameters<Validator>[1] {
+  const counted = Math.min(characters, MAX_COUNTED_CHARACTERS);
+  return { steps: 100_000 + 100 * counted, cpuMs: 4 + Math.floor(counted / 100) };
+}
+
 function checkWith(validate: Validator): SchemaCheck {
-  const { least, perCharacter, most } = CHECK_STEPS;
   return (value, onWrongType) => {
     let problems: ErrorObject[];
     try {
-      problems = validate(value, Math.min(least + perCharacter * stringifyJson(value).length, most));
+      problems = validate(value, allowanceFor(stringifyJson(value).length));
     } catch {
       return 'the value is too costly to check against the schema. Make it shorter or simpler.';
     }

@@ -35,7 +35,7 @@ const OPTIONS: Options = {
 };
 
 /** Finds all that is wrong with a value. Throws OutOfSteps or OverCpuLimit if that costs too much. */
-export type Validator = (value: unknown, steps: number) => ErrorObject[];
+export type Validator = (value: unknown, allowance: { steps: number; cpuMs: number }) => ErrorObject[];
 
 /** Compiles a schema in its own dialect. Throws what is wrong with it, or OverCpuLimit. */
 export function buildValidator(exactSchema: JsonObject, cpuLimitMs: number): Validator {
@@ -44,12 +44,12 @@ export function buildValidator(exactSchema: JsonObject, cpuLimitMs: number): Val
   const { Compiler } = dialectOf(schema);
   // Ajv takes time in the square of some schemas' size, in places where no steps can be counted.
   const { validate, patterns } = withinCpuLimit(cpuLimitMs, () => compile(schema, Compiler));
-  return (value, steps) => {
+  return (value, { steps, cpuMs }) => {
     // In a list, so that a number at the top also has a parent through which its original is found.
     const parentData = rounded([value]) as [unknown];
     const place = { parentData, parentDataProperty: 0, instancePath: '', rootData: parentData, dynamicAnchors: {} };
     try {
-      const valid = patterns.bound(steps, () => {
+      const valid = patterns.bound(cpuMs, () => {
         allowSteps(steps);
         return validate(parentData[0], place);
       });
