@@ -107,10 +107,8 @@ describe('the output cap', () => {
     expect(caps()).toEqual([cap]);
   });
 
-  test.each([
-    'max_tokens is too large: 8192. This model supports at most 3000 completion tokens.',
-    'The maximum context length is 3100 tokens. You requested 8256 (64 in the messages, 8192 in the completion).',
-  ])('that nobody chose comes down until the model takes it: %s', async (message) => {
+  test('that nobody chose comes down until the model takes it', async () => {
+    const message = 'max_tokens is too large: 8192. This model supports at most 3000 completion tokens.';
     standIn.reset((call) => (call.cap > 3000 ? { status: 400, error: { message } } : takesTurns(2)(call)));
     const budget = { usd: 1 };
     expect(await run({ budget })).toMatchObject({ stop_reason: 'end_turn', spent: { usd: 0.004 } });

@@ -1,4 +1,5 @@
 import { afterAll, describe, expect, test } from 'vitest';
+import { parseJson } from '../src/shared/domain/json.js';
 import { Models } from '../src/worker/model/models.js';
 import { configWith, requestWith, toolNamed } from './support/model-setup.js';
 import { startStandIn } from './support/stand-in.js';
@@ -118,6 +119,17 @@ describe('usage', () => {
       { ...usage, prompt_tokens_details: { cached_tokens: 90, cache_write_tokens: 90 } },
       { cached: 90, cache_write: 10 },
     ],
+    [
+      'cache counts beside the prompt',
+      { ...usage, total_tokens: 120, cache_read_input_tokens: 600, cache_creation_input_tokens: 400 },
+      { input: 1100, cached: 600, cache_write: 400 },
+    ],
+    [
+      'cache counts that only the total includes',
+      { ...usage, total_tokens: 190, cache_read_input_tokens: 70 },
+      { input: 170, cached: 70 },
+    ],
+    ['cache counts inside the prompt', { ...usage, total_tokens: 120, cache_read_input_tokens: 70 }, { cached: 70 }],
     ['all zero', { prompt_tokens: 0, completion_tokens: 0, total_tokens: 0 }, null],
     ['no input count', { completion_tokens: 5 }, null],
     ['a negative count', { ...usage, prompt_tokens: -1 }, null],
@@ -279,13 +291,18 @@ describe('responses', () => {
     expect(sent()).not.toHaveProperty('frequency_penalty');
   });
 
-  test.each([[{ maxOutputTokens: 5 }], [{ params: { stop: ['.'] } }]])(
-    '%j goes to Chat Completions',
-    async (fields) => {
-      await ask('resp', {}, fields);
-      expect(standIn.calls[0].api).toBe('chat');
-    },
-  );
+  test('a cap below 16 is sent as 16, and a reply that passes the lower one counts as cut', async () => {
+    expect(await ask('resp', { outputTokens: 3 }, { maxOutputTokens: 5 })).toMatchObject({ finish: 'stop' });
+    expect(standIn.calls[0]).toMatchObject({ api: 'responses', cap: 16 });
+    expect(await ask('resp', { outputTokens: 9 }, { maxOutputTokens: 5 })).toMatchObject({ finish: 'length' });
+  });
+
+  test('params of Chat Completions go along, and move the call nowhere', async () => {
+    const params = { seed: 7, presence_penalty: 1, logit_bias: { 15: 100 } };
+    await ask('resp', {}, { params: { ...params, stop: [] } });
+    expect(standIn.calls[0]).toMatchObject({ api: 'responses', body: params });
+    expect(sent()).not.toHaveProperty('stop');
+  });
 
   test('the count is what the call is billed for, and only this API has one', async () => {
     const { usage } = await ask('resp', {});
@@ -315,4 +332,98 @@ test('commentary before a final answer is no part of it, but goes back to the mo
 
 test('a reply that the server aborted is no answer', async () => {
   expect(await readMessage({ content: 'It was in' }, 'abort')).toMatchObject({ kind: 'failure', fault: 'transient' });
+});
+
+describe('how a reply ended', () => {
+  test.each([
+    ...['stop', 'eos', 'end_turn', 'STOP', '', null].map((reason) => [reason, { finish: 'stop' }]),
+    ...['sensitive', 'RECITATION', 'guardrail_intervened', 'never_seen'].map((reason) => [
+      reason,
+      { finish: 'refusal', reason },
+    ]),
+    ['MAX_TOKENS', { finish: 'length' }],
+    ['model_context_window_exceeded', { finish: 'context_full' }],
+    ['model_length', { finish: 'context_full' }],
+    ['network_error', { fault: 'transient', usage: { output: 20 } }],
+    ['schema_enforcement_failed', { fault: 'slip' }],
+  ])('%j means %j', async (reason, expected) => {
+    expect(await readMessage({ content: 'It was in' }, reason)).toMatchObject(expected);
+  });
+
+  test.each([
+    ['SAFETY', 'refusal'],
+    ['max_output_tokens', 'length'],
+    ['never_seen', 'stop'],
+  ])('"stop" from a router, with %s behind it, means %s', async (native_finish_reason, finish) => {
+    const choices = [{ message: { content: 'x' }, finish_reason: 'stop', native_finish_reason }];
+    expect(await ask('chat', { raw: { choices } })).toMatchObject({ finish });
+  });
+
+  test.each([
+    ['length', 8192, 2013, 35, 'context_full'],
+    ['length', 64, 2013, 35, 'context_full'],
+    ['length', null, 2013, 35, 'context_full'],
+    ['length', null, 300, 777, 'length'],
+    ['length', 2000, 300, 1984, 'length'],
+    ['length', 8192, 300, 4096, 'length'],
+    ['length', 100, 300, 64, 'length'],
+    ['length', 50, 300, 0, 'length'],
+    ['stop', 32, 300, 32, 'stop'],
+    ['stop', 32, 300, 33, 'length'],
+    ['stop', 32, 300, 500, 'stop'],
+    [null, 32, 300, 32, 'length'],
+  ])('%j under a cap of %j, after %i + %i tokens, means %s', async (finish_reason, cap, input, output, finish) => {
+    const usage = { prompt_tokens: input, completion_tokens: output };
+    const raw = { choices: [{ message: { content: 'x' }, finish_reason }], usage };
+    expect(await ask('chat', { raw }, { maxOutputTokens: cap })).toMatchObject({ finish });
+  });
+
+  const said = { type: 'message', content: [{ type: 'output_text', text: 'x' }] };
+  test.each([
+    [{ status: 'completed' }, 20, { finish: 'length' }],
+    [{ status: 'completed' }, 21, { finish: 'stop' }],
+    [{ status: 'completed', output: [{ ...said, status: 'incomplete' }] }, null, { finish: 'length' }],
+    [{ status: 'completed', output: [{ ...said, phase: 'commentary' }] }, null, { message: { content: '' } }],
+    [{ status: 'incomplete', incomplete_details: { reason: 'content_filter' } }, null, { finish: 'refusal' }],
+    [{ status: 'queued' }, null, { fault: 'transient' }],
+  ])('a response with %j and 20 tokens, under a cap of %j', async (fields, maxOutputTokens, expected) => {
+    expect(await ask('resp', { raw: { output: [said], usage, ...fields } }, { maxOutputTokens })).toMatchObject(
+      expected,
+    );
+  });
+
+  test.each([
+    [{}, 35, 'context_full'],
+    [{}, 34, 'stop'],
+    [{ incomplete_details: null }, 35, 'stop'],
+  ])('a completed response with %j and 2,013 + %i tokens means %s', async (fields, output_tokens, finish) => {
+    const raw = { status: 'completed', output: [said], usage: { input_tokens: 2013, output_tokens }, ...fields };
+    expect(await ask('resp', { raw })).toMatchObject({ finish });
+  });
+
+  test('a call that the server lost leaves no answer', async () => {
+    const reply = await readMessage({ content: 'Let me look.' }, 'tool_calls', { tools: [toolNamed('f')] });
+    expect(reply).toMatchObject({ fault: 'slip', usage: { output: 20 } });
+  });
+
+  test("an error that follows the cap's cut is still that cut", async () => {
+    const chunks = [delta({ content: 'x' }, 'length'), { error: { code: 400, message: 'Out of tokens' }, usage }];
+    expect(await readStream(chunks)).toMatchObject({ finish: 'length', usage: { output: 20 } });
+  });
+
+  test("a stream's usage and error are also found under x_groq", async () => {
+    const ending = (x_groq) => readStream([delta({ content: 'x' }), { ...delta({}, 'stop'), x_groq }, '[DONE]']);
+    expect(await ending({ usage })).toMatchObject({ finish: 'stop', usage: { input: 100, output: 20 } });
+    expect(await ending({ error: 'over capacity' })).toMatchObject({ fault: 'transient', mayBeBilled: true });
+  });
+});
+
+test('numbers keep their digits in params and in arguments that come as an object', async () => {
+  const call = '{"function":{"name":"f","arguments":{"id":9007199254740993}}}';
+  const cost = '"usage":{"prompt_tokens":1,"completion_tokens":1,"cost":0.2500000000000000000001}';
+  const raw = `{"choices":[{"message":{"tool_calls":[${call}]}}],${cost}}`;
+  const reply = await ask('chat', { raw }, { params: parseJson('{"seed":9007199254740993}') });
+  expect(reply.message.tool_calls[0].function.arguments).toBe('{"id":9007199254740993}');
+  expect(reply.reportedCostUsd).toBe(0.25);
+  expect(standIn.calls[0].text).toContain('"seed":9007199254740993');
 });

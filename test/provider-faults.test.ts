@@ -27,7 +27,7 @@ const stipend = await startStipend({
   config: {
     providers: forEach((name) => [name, { base_url: standIn.url, api_key: KEY, ...settings[name] }]),
     models: forEach((name) => [`${name}:m`, { input_usd_per_mtok: 2, output_usd_per_mtok: 10 }]),
-    tools: { echo: { http: tool.url, headers: { 'x-api-key': 'tool-0123456789' } } },
+    tools: { echo: { http: tool.url, headers: { 'x-api-key': 'tool-0123456789abc' } } },
     defaults: { model: 'chat:m', tools: ['demo_lookup'] },
   },
 });

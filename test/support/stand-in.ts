@@ -9,6 +9,10 @@ export interface Call {
   api: 'chat' | 'responses';
   body: Body;
   headers: IncomingHttpHeaders;
+  /** The path and the query. */
+  url: string;
+  /** The body as it was sent. */
+  text: string;
   bytes: number;
   /** The first user message. */
   prompt: string;
@@ -41,7 +45,7 @@ export interface Reply {
   error?: { message: string; code?: string; type?: string };
   billed?: boolean;
   headers?: Record<string, string>;
-  /** Sent in place of the usual body: a string as it is, anything else as JSON. */
+  /** Sent in place of the usual body: a string or bytes as they are, anything else as JSON. */
   raw?: unknown;
   noUsage?: boolean;
   /** Drops the connection before any byte or halfway; or closes the body properly, halfway. */
@@ -119,11 +123,12 @@ export class StandIn {
   }
 
   private async serve(request: IncomingMessage, bytes: Buffer, response: ServerResponse): Promise<void> {
-    const route = /\/(chat\/completions|responses|responses\/input_tokens)$/.exec(request.url ?? '')?.[1];
+    const route = /\/(chat\/completions|responses|responses\/input_tokens)(\?|$)/.exec(request.url ?? '')?.[1];
     if (!route) return send(response, { status: 404 }, { error: { message: `No route ${request.url}.` } });
     const api = route === 'chat/completions' ? 'chat' : 'responses';
     const protocol = api === 'chat' ? chat : responses;
-    const body: Body = JSON.parse(bytes.toString());
+    const text = bytes.toString();
+    const body: Body = JSON.parse(text);
     const steps = protocol.steps(body);
     const problem = protocol.problem(body) ?? transcriptProblem(steps);
     if (problem) {
@@ -135,6 +140,8 @@ export class StandIn {
       api,
       body,
       headers: request.headers,
+      url: request.url ?? '',
+      text,
       bytes: bytes.length,
       prompt: steps.find((step) => step.role === 'user')?.text ?? '',
       turn: steps.filter((step) => step.role === 'assistant').length + 1,
@@ -216,8 +223,9 @@ function answerTo(call: Call, reply: Reply, defaultInputTokens: number, id: numb
 
 function send(response: ServerResponse, reply: Reply, body: unknown, type = 'application/json'): void {
   if (reply.cut === 'before') return void response.destroy();
-  const text = typeof body === 'string' ? body : JSON.stringify(body);
   response.writeHead(reply.status ?? 200, { 'content-type': type, ...reply.headers });
+  if (body instanceof Buffer) return void response.end(body);
+  const text = typeof body === 'string' ? body : JSON.stringify(body);
   if (!reply.cut) return void response.end(text);
   const middle = text.length >> 1;
   const lastEvent = text.lastIndexOf('\n\n', middle);

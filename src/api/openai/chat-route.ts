@@ -16,7 +16,7 @@ import { BASE_PATH, openAiObject } from './protocol.js';
 
 /** The codes, mostly providers' own, that lay a failure on the request. */
 const REQUEST_FAULT =
-  /^(context_length_exceeded|invalid_(request_error|value|tools)|unsupported_\w+|http_(400|413|422))$/;
+  /^(context_full|context_length_exceeded|invalid_(request_error|value|tools)|unsupported_\w+|http_(400|413|422))$/;
 
 export const chatRoute: Route = route({
   method: 'post',

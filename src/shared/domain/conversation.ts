@@ -27,8 +27,8 @@ interface Invocation {
   wrappingUp: boolean;
   /** The lowered cap that cut the last try at this turn. */
   cutAt: number | undefined;
-  /** What stands in for the default cap, once the model has refused that. */
-  loweredCap: number | undefined;
+  /** The most that the output cap may be, once the provider has refused a higher one. */
+  loweredCap: { cap: number; for_context?: true } | undefined;
   /** The model's slips at this turn. */
   slips: number;
   lastTurn: string | undefined;
@@ -56,6 +56,8 @@ export class Conversation {
   invocation: Invocation = newInvocation();
   /** The last call that came with usage, from which the next call's input is bounded. */
   measured: { tokens: number; requestBytes: number } | undefined;
+  /** The input tokens of the last turn that came with usage. */
+  lastTurnInput: number | undefined;
   readonly callIds = new Set<string>();
   private readonly openCalls = new Map<string, OpenCall>();
   private unansweredCount = 0;
@@ -94,8 +96,11 @@ export class Conversation {
         this.countCall(entry);
         this.invocation.cutAt = entry.cap;
         break;
+      case 'model.context_full':
+        this.countCall(entry);
+        break;
       case 'model.cap_lowered':
-        this.invocation.loweredCap = entry.cap;
+        this.invocation.loweredCap = entry;
         break;
       case 'model.slip':
         this.invocation.slips++;
@@ -135,7 +140,9 @@ export class Conversation {
     const { used } = this.invocation;
     used.total_tokens += counted.input + counted.output;
     used.output_tokens += counted.output;
-    if (!usage?.input) return;
+    // The count of a prompt that the server cut bounds nothing.
+    if (!usage?.input || type === 'model.context_full') return;
+    if (type === 'model.reply') this.lastTurnInput = usage.input;
     // A reply's reasoning can be billed again as input, unless the reply was thrown away.
     const tokens = usage.input + (type === 'model.reply' ? usage.output : 0);
     this.measured = { tokens, requestBytes: request_bytes };
@@ -198,6 +205,7 @@ export class Conversation {
   private startAfresh(): void {
     this.messages = [...this.opening];
     this.measured = undefined;
+    this.lastTurnInput = undefined;
   }
 }
 

@@ -2,7 +2,7 @@ import type { TokenUsage } from './job.js';
 import type { AssistantMessage, ToolCall } from './messages.js';
 import type { StopReason } from './status.js';
 
-interface PaidCall {
+export interface PaidCall {
   /** As reported. Without a report, `counted` stands in for it against token limits. */
   usage: TokenUsage | null;
   counted: { input: number; output: number };
@@ -15,6 +15,8 @@ export interface ReplyEntry extends PaidCall {
   turn: number;
   message: AssistantMessage;
   finish: 'stop' | 'tool_calls' | 'length' | 'refusal';
+  /** With `refusal`, the provider's word for it. */
+  reason?: string;
   /** Ids of the calls whose arguments were not a JSON object. */
   malformed?: string[];
   /** What the caller owes, by call id. */
@@ -35,10 +37,12 @@ export type Step =
   | ReplyEntry
   /** A reply that a lowered cap cut short: paid for, but no turn. */
   | ({ type: 'model.cut'; cap: number } & PaidCall)
+  /** A reply to only a part of the input, or cut by the context window: paid for, but no turn. */
+  | ({ type: 'model.context_full' } & PaidCall)
   /** The provider could not parse what its model wrote, so the turn is asked again. */
   | { type: 'model.slip' }
-  /** The model does not take the default cap, or has no room left for it. `cap` is the next to try. */
-  | { type: 'model.cap_lowered'; cap: number }
+  /** The provider refused the output cap, or the context has no room left for it. `cap` is the next to try. */
+  | { type: 'model.cap_lowered'; cap: number; for_context?: true }
   /** Something that Stipend itself says to the model. */
   | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string }
   /** `started` is stored before a tool that is not idempotent runs, and `unsent` takes it back. */

@@ -52,6 +52,11 @@ export const functionToolSchema = z.strictObject({
 });
 export type FunctionTool = z.infer<typeof functionToolSchema>;
 
+/** For a param such as `stop: []` or `presence_penalty: 0`, which programs often send as a matter of course. */
+export function changesNothing(param: unknown): boolean {
+  return !param || (typeof param === 'object' && Object.keys(param).length === 0);
+}
+
 export function textOf(message: Message): string | null {
   const { content } = message;
   if (!Array.isArray(content)) return content || null;

@@ -1,6 +1,6 @@
-import type { Config } from '../config/config.js';
+import type { Config, ProviderConfig } from '../config/config.js';
 import type { JobSpec } from '../domain/job-request.js';
-import type { JsonObject, Message } from '../domain/messages.js';
+import { changesNothing, type JsonObject, type Message } from '../domain/messages.js';
 import { invalid } from '../domain/refusal.js';
 import { checkSchema } from '../schema/schema.js';
 
@@ -19,6 +19,26 @@ const RESERVED_PARAMS = new Map([
   ['max_output_tokens', 'max_output_tokens'],
   ...['n', 'store', 'background', 'previous_response_id', 'conversation'].map((name) => [name, ''] as const),
 ]);
+
+/**
+ * What the Responses API lacks, and whose absence would change an answer. A server may ignore `stop` there without a
+ * word, so it is refused everywhere. Some local servers take `logit_bias`.
+ */
+const NOT_IN_RESPONSES = [
+  { name: 'stop', address: /./ },
+  { name: 'logit_bias', address: /^[^/]+\/\/[^/]+\.(openai|azure)\.com\b/ },
+];
+
+export function checkParamsFitApi(params: JsonObject, providerName: string, provider: ProviderConfig): void {
+  if (provider.api !== 'responses') return;
+  for (const { name, address } of NOT_IN_RESPONSES) {
+    if (changesNothing(params[name]) || !address.test(provider.base_url)) continue;
+    throw invalid(
+      `params.${name}`,
+      `${providerName} is called through the Responses API, which has no ${name}. Remove it, or set providers.${providerName}.api to chat in stipend.yaml.`,
+    );
+  }
+}
 
 export function checkParams(params: JsonObject): void {
   const name = Object.keys(params).find((key) => RESERVED_PARAMS.has(key));

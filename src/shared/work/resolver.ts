@@ -9,7 +9,7 @@ import { describeUnpriced, type Obstacle, whyUnbounded } from '../pricing/bounda
 import { type Prices, splitModel } from '../pricing/prices.js';
 import { checkSchema } from '../schema/schema.js';
 import { storedBudget } from '../store/records.js';
-import { checkMessages, checkParams, checkTools } from './checks.js';
+import { checkMessages, checkParams, checkParamsFitApi, checkTools } from './checks.js';
 
 export interface ResolvedJob {
   spec: JobSpec;
@@ -130,7 +130,8 @@ export class Resolver {
 
   private check(spec: JobSpec): void {
     const { provider } = splitModel(spec.model, this.config);
-    if (!this.config.providers.has(provider)) {
+    const providerConfig = this.config.providers.get(provider);
+    if (!providerConfig) {
       const variable = BUILT_IN_PROVIDERS.get(provider)?.key_variable;
       throw invalid(
         'model',
@@ -140,6 +141,7 @@ export class Resolver {
     checkMessages(spec.messages);
     checkTools(spec.tools, this.config);
     checkParams(spec.params);
+    checkParamsFitApi(spec.params, provider, providerConfig);
     if (spec.output_schema) checkSchema('output_schema', spec.output_schema);
     if (spec.webhook_url) refuseWebhookUrl(spec.webhook_url, this.config.webhooks);
   }

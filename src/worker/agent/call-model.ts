@@ -1,16 +1,14 @@
-import type { JobError } from '../../shared/domain/job.js';
+import type { PaidCall } from '../../shared/domain/log.js';
 import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
 import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/pricing/input-bound.js';
 import { serviceTier } from '../../shared/pricing/worst-case.js';
+import { afterFailure } from './after-failure.js';
 import { describeReply } from './describe-reply.js';
+import { contextFull, wasPromptCut } from './full-context.js';
 import { rateOf, refusedHold } from './holds.js';
 import type { Hold, HoldRequest, HoldResult } from './journal-port.js';
 import type { ModelFailure, ModelReply, ModelRequest } from './model-port.js';
-import { failure, GONE, HAND_ON, type Outcome, type Run } from './run.js';
-
-const RETRIES_AFTER_A_SLIP = 3;
-/** A model that refuses even this cap has some other complaint. */
-const LEAST_DEFAULT_CAP = 256;
+import type { Outcome, Run } from './run.js';
 
 /** Makes at most one call. Returns nothing when the loop can go on. */
 export async function callModel(run: Run): Promise<Outcome | undefined> {
@@ -32,16 +30,27 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
     cost_usd: cost === null ? null : toUsd(cost),
     request_bytes: input.requestBytes,
   };
-  if (result.finish === 'length' && cap !== null && cap < fullCap(run))
-    run.journal.record({ type: 'model.cut', cap, ...paid });
-  else run.journal.record({ type: 'model.reply', ...describeReply(run, result), ...paid });
+  return recordReply(run, result, paid, cap);
+}
+
+/** Only a reply to the whole input, with all the room that the job allows, is a turn. */
+function recordReply(run: Run, reply: ModelReply, paid: PaidCall, cap: number | null): Outcome | undefined {
+  const { finish } = reply;
+  const cutEarly = finish === 'length' && cap !== null && cap < fullCap(run);
+  const hadNoMoreRoom = finish === 'length' && !cutEarly && run.conversation.invocation.loweredCap?.for_context;
+  const promptWasCut = wasPromptCut(run, paid);
+  if (finish === 'context_full' || hadNoMoreRoom || promptWasCut) {
+    run.journal.record({ type: 'model.context_full', ...paid });
+    return contextFull(run, paid, promptWasCut);
+  }
+  if (cutEarly) run.journal.record({ type: 'model.cut', cap, ...paid });
+  else run.journal.record({ type: 'model.reply', ...describeReply(run, reply), finish, ...paid });
   return undefined;
 }
 
 function fullCap({ spec, modelInfo, conversation }: Run): number {
-  return (
-    spec.max_output_tokens ?? conversation.invocation.loweredCap ?? modelInfo.maxOutputTokens ?? DEFAULT_OUTPUT_CAP
-  );
+  const wanted = spec.max_output_tokens ?? modelInfo.maxOutputTokens ?? DEFAULT_OUTPUT_CAP;
+  return Math.min(wanted, conversation.invocation.loweredCap?.cap ?? wanted);
 }
 
 function requestFor({ spec, conversation, tools }: Run, cap: number | null, params = spec.params): ModelRequest {
@@ -106,36 +115,4 @@ function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure): Nanos 
     run.onOverrun({ usd: toUsd(cost), tokens }, { usd: toUsd(hold.usd), tokens: hold.tokens });
   }
   return price ? cost : null;
-}
-
-async function afterFailure(run: Run, result: ModelFailure, cap: number | null): Promise<Outcome | undefined> {
-  const { fault, error } = result;
-  if (fault === 'aborted') return HAND_ON;
-  if (fault === 'this_job') return failure(error);
-  if (fault === 'every_job') return { kind: 'fault', error };
-  if (fault === 'cap_refused') {
-    // Without a budget this job would have sent no cap, and a budget must not be what makes it fail.
-    if (cap === null || cap <= LEAST_DEFAULT_CAP || run.spec.max_output_tokens !== null) return failure(error);
-    run.journal.record({ type: 'model.cap_lowered', cap: 2 ** Math.floor(Math.log2(cap - 1)) });
-    return undefined;
-  }
-  if (fault === 'slip') {
-    // The provider is well, so there is nothing to wait for and nobody else to hold back.
-    if (run.conversation.invocation.slips >= RETRIES_AFTER_A_SLIP) return gaveUp(error);
-    run.journal.record({ type: 'model.slip' });
-    return undefined;
-  }
-
-  const { name, config } = run.provider;
-  const verdict = await run.journal.backOff(result, `provider:${name}`, config.outage_seconds * 1000);
-  if (verdict === 'gone') return GONE;
-  if (verdict === 'exhausted') return gaveUp(error);
-  return {
-    kind: 'fault',
-    error: { ...error, message: `Every call to ${name} has failed for ${config.outage_seconds} s. ${error.message}` },
-  };
-}
-
-function gaveUp(error: JobError): Outcome {
-  return failure({ ...error, message: `Gave up after several tries. ${error.message}` });
 }

@@ -8,9 +8,9 @@ import type { Run } from './run.js';
 export function describeReply(
   run: Run,
   reply: ModelReply,
-): Pick<ReplyEntry, 'turn' | 'message' | 'finish' | 'malformed' | 'asks'> {
+): Pick<ReplyEntry, 'turn' | 'message' | 'reason' | 'malformed' | 'asks'> {
   const turn = run.conversation.invocation.used.turns + 1;
-  if (!reply.message.tool_calls?.length) return { turn, message: reply.message, finish: reply.finish };
+  if (!reply.message.tool_calls?.length) return { turn, message: reply.message, reason: reply.reason };
 
   const taken = new Set<string>();
   const malformed: string[] = [];
@@ -31,7 +31,7 @@ export function describeReply(
   return {
     turn,
     message,
-    finish: reply.finish,
+    reason: reply.reason,
     malformed: malformed.length > 0 ? malformed : undefined,
     asks: asks.length > 0 ? Object.fromEntries(asks) : undefined,
   };

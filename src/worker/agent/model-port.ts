@@ -25,31 +25,41 @@ export interface ModelReply extends Billing {
   kind: 'reply';
   /** Fit to send back. A call without an id has the id "", and arguments are always a JSON object. */
   message: AssistantMessage;
-  finish: 'stop' | 'tool_calls' | 'length' | 'refusal';
+  /** `length` is a cut by an output cap, and `context_full` one by the context window. */
+  finish: 'stop' | 'tool_calls' | 'length' | 'context_full' | 'refusal';
+  /** With `refusal`, the provider's word for it, which may be one that is not known. */
+  reason?: string;
   /** Positions in `message.tool_calls` whose arguments were not a JSON object. They must not run. */
   malformedCalls: number[];
 }
 
+export type Fault =
+  // Worth trying again after a wait. With `unreachable`, nothing was sent.
+  | 'rate_limit'
+  | 'unreachable'
+  | 'timeout'
+  | 'transient'
+  /** The provider works, but could not parse what its model wrote. */
+  | 'slip'
+  /** The provider does not take a field that can be done without. The next call is made without it. */
+  | 'field_refused'
+  /** The output cap is above the model's own maximum. */
+  | 'cap_refused'
+  | 'context_full'
+  | 'this_job'
+  /** Such as a wrong key. */
+  | 'every_job'
+  /** By the signal. */
+  | 'aborted';
+
 export interface ModelFailure extends Billing {
   kind: 'failure';
-  /**
-   * Try again: `rate_limit`, `unreachable` (nothing was sent), `timeout`, `transient`, and `slip` (the provider
-   * works, but the model wrote something that it could not parse). Try a lower cap: `cap_refused`.
-   * Do not: `this_job` (such as a full context window), `every_job` (such as a wrong key), `aborted` (by the signal).
-   */
-  fault:
-    | 'rate_limit'
-    | 'unreachable'
-    | 'timeout'
-    | 'transient'
-    | 'slip'
-    | 'cap_refused'
-    | 'this_job'
-    | 'every_job'
-    | 'aborted';
+  fault: Fault;
   error: JobError;
   mayBeBilled: boolean;
   retryAfterMs: number | null;
+  /** Where the output cap counted towards a request's being too large: no cap above this can fit. */
+  roomForOutput?: number;
 }
 
 /** One model of one provider. Each call sends at most one request, and never throws. */

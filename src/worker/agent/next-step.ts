@@ -1,7 +1,7 @@
 import { describeUse, trippedLimit } from '../../shared/domain/limits.js';
 import type { ReplyEntry, Step } from '../../shared/domain/log.js';
 import { textOf } from '../../shared/domain/messages.js';
-import { refuseDeepJson } from '../../shared/domain/sizes.js';
+import { judgeAnswer } from './judge-answer.js';
 import { type Ending, failure, type Run } from './run.js';
 
 const MAX_REPAIRS = 2;
@@ -19,14 +19,8 @@ export function nextStep(run: Run): NextStep {
   const used = { ...run.conversation.invocation.used, seconds: run.secondsRun() };
 
   if (lastReply?.finish === 'refusal') return { kind: 'end', reason: 'refusal', detail: describeRefusal(lastReply) };
-  if (lastReply?.finish === 'length') {
-    return {
-      kind: 'end',
-      reason: 'max_tokens',
-      detail: 'A reply was cut short. Continue with a larger max_output_tokens.',
-    };
-  }
-  const verdict = answer && judge(run, answer);
+  if (lastReply?.finish === 'length') return { kind: 'end', reason: 'max_tokens', detail: describeCut(run) };
+  const verdict = answer && judgeAnswer(run, textOf(answer.message) ?? '');
   if (wrappingUp && used.turns === limits.turns) {
     const output = verdict && 'output' in verdict ? verdict.output : undefined;
     return { kind: 'end', reason: 'limit_turns', detail: describeUse('turns', limits, used), output };
@@ -41,16 +35,13 @@ export function nextStep(run: Run): NextStep {
   if (verdict && repairs >= MAX_REPAIRS) {
     return failure({
       code: 'invalid_output',
-      message: `After ${MAX_REPAIRS} repairs the answer still fails output_schema: ${verdict.problem}`,
+      message: `After ${MAX_REPAIRS} repairs the answer still ${verdict.problem}`,
     });
   }
 
   const tripped = used.turns > 0 && trippedLimit(limits, used);
   if (tripped) return { kind: 'end', reason: `limit_${tripped}`, detail: describeUse(tripped, limits, used) };
-  if (verdict) {
-    const content = `Your answer does not fit the JSON Schema: ${verdict.problem}\nAnswer again, with only the corrected JSON.`;
-    return { kind: 'say', prompt: { type: 'prompt', purpose: 'repair', content } };
-  }
+  if (verdict) return { kind: 'say', prompt: { type: 'prompt', purpose: 'repair', content: verdict.repair } };
   if (needsGoAhead(run)) return { kind: 'say', prompt: { type: 'prompt', purpose: 'go_on', content: GO_ON } };
   if (wrap_up && !wrappingUp && run.tools.size > 0 && used.turns + 1 === limits.turns) {
     return { kind: 'say', prompt: { type: 'prompt', purpose: 'wrap_up', content: WRAP_UP } };
@@ -64,27 +55,15 @@ function needsGoAhead({ conversation: { messages, invocation }, spec }: Run): bo
   return last?.role === 'assistant' || (last?.content === WRAP_UP && !invocation.wrappingUp);
 }
 
-function judge({ checkAnswer }: Run, answer: ReplyEntry): { output: unknown } | { problem: string } {
-  const text = textOf(answer.message);
-  if (!checkAnswer) return { output: text };
-  let output: unknown;
-  try {
-    output = JSON.parse(withoutCodeFence(text ?? ''));
-    refuseDeepJson(output);
-  } catch (error) {
-    return { problem: `it is not usable JSON (${(error as Error).message})` };
-  }
-  const problem = checkAnswer(output);
-  return problem === null ? { output } : { problem };
-}
-
-/** Models often fence their JSON, and a repair for that alone would be a turn paid for nothing. */
-function withoutCodeFence(text: string): string {
-  const trimmed = text.trim();
-  return trimmed.startsWith('```') && trimmed.endsWith('```') ? trimmed.slice(3, -3).replace(/^json/i, '') : trimmed;
-}
-
-function describeRefusal({ message }: ReplyEntry): string {
+function describeRefusal({ message, reason }: ReplyEntry): string {
   const text = textOf(message);
-  return `The model refused, or a filter stopped its reply${text ? `: ${text.slice(0, 500)}` : '.'}`;
+  const cause = `The model refused, or its provider stopped the reply${reason ? ` (${reason})` : ''}`;
+  return `${cause}${text ? `: ${text.slice(0, 500)}` : '.'}`.toWellFormed();
+}
+
+function describeCut({ spec, conversation }: Run): string {
+  const { loweredCap } = conversation.invocation;
+  if (loweredCap) return `A reply was cut short at ${loweredCap.cap} tokens, after the provider refused a higher cap.`;
+  const advice = 'A reply was cut short. Continue with a larger max_output_tokens';
+  return spec.max_output_tokens ? `${advice}.` : `${advice}, unless the model's own limit or context window cut it.`;
 }

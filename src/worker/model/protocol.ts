@@ -1,54 +1,67 @@
-import type { JsonObject } from '../../shared/domain/messages.js';
-import type { ModelReply, ModelRequest } from '../agent/model-port.js';
+import type { ProviderConfig } from '../../shared/config/config.js';
+import type { AssistantMessage, JsonObject } from '../../shared/domain/messages.js';
+import type { Billing, ModelRequest } from '../agent/model-port.js';
 
-/** One wire format: Chat Completions or Responses. */
+/** One wire format. It only translates, so a call can travel by itself or as a line of a provider's batch. */
 export interface Protocol {
+  /** Below the provider's `base_url`. */
   path: string;
-  body(model: string, request: ModelRequest, stream: boolean): JsonObject;
-  /** Puts the data of a stream's events together as the body of a plain reply. Null if the stream ended early. */
-  collect(events: AsyncIterable<string>, onText: (text: string) => void): Promise<JsonObject | null>;
-  /** Null when the body holds an error, or nothing that can be read as a reply. */
-  read(body: JsonObject, request: ModelRequest): ModelReply | null;
+  headers(provider: ProviderConfig): Record<string, string>;
+  body(call: Call): JsonObject;
+  /** The fields of this body that the protocol can do without, should the provider refuse them. */
+  spareFields(body: JsonObject): string[];
+  /** A smaller output cap is sent as this. */
+  leastCap: number;
+  /** A route that counts a call's input tokens. */
+  counting?: { path: string; body(call: Call): JsonObject; read(body: JsonObject): unknown };
+
+  collector(onText: (text: string) => void): Collector;
+  /** For a body that came as a success. Null when it holds neither a reply nor an error. */
+  read(body: JsonObject): Draft | Complaint | null;
+  /** For a body that came with an error status. */
+  complaint(body: unknown): Complaint;
+  billing(body: JsonObject): Billing;
 }
 
-export const SCHEMA_PREAMBLE =
-  'Give your final answer as JSON alone, with no other text and no code fence. It must match this JSON Schema:\n';
-
-/** The schema travels as text: providers variously refuse `response_format`, ignore it, or stop calling tools under it. */
-export function instructionsOf({ instructions, outputSchema }: ModelRequest): string | null {
-  if (!outputSchema) return instructions;
-  return `${instructions ? `${instructions}\n\n` : ''}${SCHEMA_PREAMBLE}${JSON.stringify(outputSchema)}`;
+export interface Call {
+  provider: ProviderConfig;
+  model: string;
+  request: ModelRequest;
+  stream: boolean;
+  /** Spare fields that this model does not take. */
+  refusedFields: ReadonlySet<string>;
 }
 
-/** The request's `params`, with those about tools made to agree with the tools on offer. */
-export function paramsOf({ params, tools, toolsOff }: ModelRequest): JsonObject {
-  if (tools.length > 0) return toolsOff ? { ...params, tool_choice: 'none' } : params;
-  const { tool_choice, parallel_tool_calls, ...rest } = params;
-  return rest;
+/** Puts a stream's events together as the body of a plain reply. */
+export interface Collector {
+  add(event: { event?: string; data: string }): void;
+  /** As far as it has come. */
+  body(): JsonObject;
+  /** The stream has reached a proper end, or an error. */
+  hasEnded(): boolean;
+  /** The model has begun to write or to reason. */
+  hadOutput: boolean;
 }
 
-export function isObject(value: unknown): value is JsonObject {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+/** A reply as its protocol found it, before it has been checked. */
+export interface Draft {
+  kind: 'draft';
+  message: AssistantMessage;
+  calls: { id: unknown; name: unknown; arguments: unknown; extras?: JsonObject }[];
+  /** Why it ended, in the provider's words: its own first, then any of the provider behind it. */
+  reasons: string[];
+  /** This server has no way to say that it cut a reply. */
+  hidesCuts?: boolean;
 }
 
-/** Lets a reader walk into a provider's JSON without trusting its shape. */
-export function objectOr(value: unknown): JsonObject {
-  return isObject(value) ? value : {};
-}
-
-export function objectsIn(value: unknown): JsonObject[] {
-  return Array.isArray(value) ? value.filter(isObject) : [];
-}
-
-export function stringOr(value: unknown): string {
-  return typeof value === 'string' ? value : '';
-}
-
-/** Undefined for text that is not JSON. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+/** An error in the provider's words. Whatever it left out is empty. */
+export interface Complaint {
+  kind: 'complaint';
+  code: string;
+  type: string;
+  param: string;
+  message: string;
+  /** The status that the error names for itself. */
+  status?: number;
+  retryAfterMs?: number;
 }

@@ -1,30 +1,42 @@
-import { _iterSSEMessages as serverSentEvents } from 'openai/core/streaming';
 import type { ProviderConfig } from '../../shared/config/config.js';
-import { withoutSecrets } from '../../shared/config/secrets.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import type { Model, ModelFailure, ModelReply, ModelRequest } from '../agent/model-port.js';
-import { billingOf } from './billing.js';
-import { ENDED_EARLY, type Trouble, troubleInBody, troubleThrown } from './faults.js';
+import { troubleThrown } from './faults/thrown.js';
+import { type Trouble, toFailure } from './faults/trouble.js';
 import { LiveText, replyWithoutSecrets } from './hide-secrets.js';
-import { isObject, objectOr, type Protocol, parseJson } from './protocol.js';
-import type { ProviderClient } from './provider-client.js';
-import { responsesProtocol } from './responses.js';
-import { countBody, fitsResponses } from './responses-request.js';
+import { outcomeOf } from './outcome.js';
+import type { Call, Protocol } from './protocol.js';
+import type { RefusedFields } from './refused-fields.js';
+import { startDeadline } from './transport/deadline.js';
+import type { ProviderClient } from './transport/provider-client.js';
+import { isStream, readBody, readStream } from './transport/read-body.js';
+import { objectOr } from './untrusted-json.js';
 
 export interface Provider {
   name: string;
   config: ProviderConfig;
+  protocol: Protocol;
   client: ProviderClient;
-  chat: Protocol;
+  refusedFields: RefusedFields;
   secrets: readonly string[];
 }
 
-const MAX_ERROR_LENGTH = 1000;
 /** A count is only an aid, so it is not worth a long wait. */
 const COUNT_TIMEOUT_SECONDS = 15;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const NOT_CALLED: Trouble = { fault: 'aborted', code: 'aborted', said: 'was not called.', mayBeBilled: false };
+const INTERRUPTED: Trouble = { fault: 'aborted', code: 'aborted', said: 'was interrupted.', mayBeBilled: true };
+const ENDED_EARLY: Trouble = {
+  fault: 'transient',
+  code: 'stream_ended_early',
+  said: 'ended its stream before the reply was complete.',
+  mayBeBilled: true,
+};
 
+/** A provider's model, as one run of a job calls it. */
 export class ProviderModel implements Model {
+  /** The refused fields, while this run tries doing without one more than its provider is known to refuse. */
+  private onTrial: ReadonlySet<string> | undefined;
+
   constructor(
     private readonly provider: Provider,
     private readonly name: string,
@@ -35,43 +47,29 @@ export class ProviderModel implements Model {
     signal: AbortSignal,
     onText?: (text: string) => void,
   ): Promise<ModelReply | ModelFailure> {
-    if (signal.aborted)
-      return this.failure({ fault: 'aborted', code: 'aborted', said: 'was not called.', mayBeBilled: false });
-    const protocol = this.usesResponses(request) ? responsesProtocol : this.provider.chat;
-    const seconds = this.provider.config.timeout_seconds;
-    const deadline = startDeadline(signal, seconds);
-    try {
-      const response = await this.post(
-        protocol.path,
-        protocol.body(this.name, request, onText !== undefined),
-        deadline.signal,
-      );
-      // A server may answer a request for a stream with a plain reply or error.
-      const streamed = onText && !response.headers.get('content-type')?.includes('json');
-      const body = streamed ? await this.collect(protocol, response, onText) : jsonOrText(await response.text());
-      if (streamed && body === null) return this.failure(ENDED_EARLY);
-      const reply = isObject(body) && protocol.read(body, request);
-      return reply
-        ? replyWithoutSecrets(reply, this.provider.secrets)
-        : this.failure(troubleInBody(body), objectOr(body));
-    } catch (error) {
-      if (!deadline.signal.aborted) return this.failure(troubleThrown(error));
-      const fault = signal.aborted ? 'aborted' : 'timeout';
-      const said = signal.aborted
-        ? 'was interrupted.'
-        : `did not finish its reply within ${seconds} s (timeout_seconds).`;
-      return this.failure({ fault, code: fault, said, mayBeBilled: true });
-    } finally {
-      deadline.end();
+    const { name, protocol, refusedFields, secrets } = this.provider;
+    const call = this.callOf(request, onText !== undefined);
+    const body = protocol.body(call);
+    const outcome = signal.aborted ? NOT_CALLED : await this.sendInTime(call, body, signal, onText);
+    if ('message' in outcome) {
+      if (this.onTrial) refusedFields.learn(this.name, this.onTrial);
+      this.onTrial = undefined;
+      return replyWithoutSecrets(outcome, secrets);
     }
+    const spare = outcome.fieldsNamed && protocol.spareFields(body);
+    const refused = outcome.fieldsNamed?.find((field) => spare?.includes(field) && !call.refusedFields.has(field));
+    if (refused) this.onTrial = new Set(call.refusedFields).add(refused);
+    return toFailure(refused ? { ...outcome, fault: 'field_refused' } : outcome, name, secrets);
   }
 
   async countInput(request: ModelRequest, signal: AbortSignal): Promise<number | null> {
-    if (signal.aborted || !this.usesResponses(request)) return null;
-    const deadline = startDeadline(signal, Math.min(COUNT_TIMEOUT_SECONDS, this.provider.config.timeout_seconds));
+    const { client, config, protocol } = this.provider;
+    if (signal.aborted || !protocol.counting) return null;
+    const { path, body, read } = protocol.counting;
+    const deadline = startDeadline(signal, Math.min(COUNT_TIMEOUT_SECONDS, config.timeout_seconds));
     try {
-      const response = await this.post('/responses/input_tokens', countBody(this.name, request), deadline.signal);
-      const tokens = objectOr(await response.json()).input_tokens;
+      const response = await client.post(path, body(this.callOf(request, false)), deadline.signal);
+      const tokens = read(objectOr(await readBody(response)));
       return typeof tokens === 'number' && Number.isSafeInteger(tokens) && tokens > 0 ? tokens : null;
     } catch {
       return null;
@@ -80,64 +78,54 @@ export class ProviderModel implements Model {
     }
   }
 
-  private usesResponses(request: ModelRequest): boolean {
-    return this.provider.config.api === 'responses' && fitsResponses(request);
+  private callOf(request: ModelRequest, stream: boolean): Call {
+    const refusedFields = this.onTrial ?? this.provider.refusedFields.of(this.name);
+    return { provider: this.provider.config, model: this.name, request, stream, refusedFields };
   }
 
-  private post(path: string, body: JsonObject, signal: AbortSignal): Promise<Response> {
-    return this.provider.client.post(path, { body, signal }).asResponse();
+  private async sendInTime(
+    call: Call,
+    body: JsonObject,
+    signal: AbortSignal,
+    onText?: (text: string) => void,
+  ): Promise<ModelReply | Trouble> {
+    const seconds = call.provider.timeout_seconds;
+    const deadline = startDeadline(signal, seconds);
+    try {
+      return await this.send(call, body, deadline.signal, onText);
+    } catch (error) {
+      if (signal.aborted) return INTERRUPTED;
+      if (!deadline.signal.aborted) return troubleThrown(error);
+      const said = `did not finish its reply within ${seconds} s (timeout_seconds).`;
+      return { fault: 'timeout', code: 'timeout', said, mayBeBilled: true };
+    } finally {
+      deadline.end();
+    }
   }
 
-  private async collect(
-    protocol: Protocol,
-    response: Response,
-    onText: (text: string) => void,
-  ): Promise<JsonObject | null> {
-    const live = new LiveText(this.provider.secrets, onText);
-    const body = await protocol.collect(eventData(response), live.add);
-    if (body) live.flush();
-    return body;
+  private async send(
+    call: Call,
+    body: JsonObject,
+    signal: AbortSignal,
+    onText: (text: string) => void = () => {},
+  ): Promise<ModelReply | Trouble> {
+    const { client, protocol, secrets } = this.provider;
+    const response = await client.post(protocol.path, body, signal);
+    const { status, headers } = response;
+    if (!isStream(response, call.stream)) {
+      return outcomeOf(protocol, call, { status, headers, body: await readBody(response) });
+    }
+    const live = new LiveText(secrets, onText);
+    const collector = protocol.collector(live.add);
+    await readStream(response, collector);
+    if (!collector.hasEnded()) return ENDED_EARLY;
+    const outcome = outcomeOf(protocol, call, {
+      status,
+      headers,
+      body: collector.body(),
+      hadOutput: collector.hadOutput,
+    });
+    if ('message' in outcome) live.flush();
+    return outcome;
   }
-
-  private failure(
-    { fault, code, said, mayBeBilled, retryAfterMs = null }: Trouble,
-    body: JsonObject = {},
-  ): ModelFailure {
-    const { name, secrets } = this.provider;
-    // Secrets go first: cutting could leave half of one, which would no longer be recognised.
-    const whole = withoutSecrets(`${name} ${said}`, secrets);
-    const message = whole.length > MAX_ERROR_LENGTH ? `${whole.slice(0, MAX_ERROR_LENGTH - 1)}…` : whole;
-    return {
-      kind: 'failure',
-      fault,
-      error: { code: withoutSecrets(code, secrets), message },
-      mayBeBilled,
-      retryAfterMs,
-      ...billingOf(body),
-    };
-  }
-}
-
-/** Not `AbortSignal.any` with `.timeout`: those keep a timer and a reference alive long after the call. */
-function startDeadline(outer: AbortSignal, seconds: number): { signal: AbortSignal; end(): void } {
-  const controller = new AbortController();
-  const abort = (): void => controller.abort();
-  const timer = setTimeout(abort, Math.min(seconds * 1000, LONGEST_TIMER_MS));
-  outer.addEventListener('abort', abort);
-  return {
-    signal: controller.signal,
-    end(): void {
-      clearTimeout(timer);
-      outer.removeEventListener('abort', abort);
-    },
-  };
-}
-
-/** The client's `Stream` hides both [DONE] and an abort, which are what tell a whole reply from a part. */
-async function* eventData(response: Response): AsyncGenerator<string> {
-  for await (const { data } of serverSentEvents(response, new AbortController())) if (data) yield data;
-}
-
-function jsonOrText(text: string): unknown {
-  return parseJson(text) ?? text;
 }

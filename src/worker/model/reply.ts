@@ -1,51 +1,74 @@
-import type { AssistantMessage, JsonObject, ToolCall } from '../../shared/domain/messages.js';
+import { isJsonObject, stringifyJson } from '../../shared/domain/json.js';
+import type { ToolCall } from '../../shared/domain/messages.js';
 import type { Billing, ModelReply } from '../agent/model-port.js';
-import { isObject, parseJson, stringOr } from './protocol.js';
+import { type Cap, endingNamed, fillsWindowExactly, stoppedAtCap, stoppedAtWindow } from './ending.js';
+import type { Trouble } from './faults/trouble.js';
+import type { Draft } from './protocol.js';
+import { jsonIn, stringOr } from './untrusted-json.js';
 
-/** A reply as its protocol found it, before its tool calls have been checked. */
-export interface Draft {
-  message: AssistantMessage;
-  calls: { id: unknown; name: unknown; arguments: unknown; extras?: JsonObject }[];
-  cut: boolean;
-  refused: boolean;
-}
+const MAX_TOOL_CALLS = 1000;
 
-export function toReply(draft: Draft, billing: Billing, cap: number | null): ModelReply {
+/** Checks a draft of any protocol, and decides how it ended. */
+export function toReply(draft: Draft, billing: Billing, cap: Cap | null, hasTools: boolean): ModelReply | Trouble {
   const { message, calls } = draft;
-  const reachedCap = cap !== null && billing.usage !== null && billing.usage.output >= cap;
-  const malformedCalls: number[] = [];
+  const { usage } = billing;
+  const named = endingNamed(draft.reasons);
+  const reason = draft.reasons.filter(Boolean).join(', ').slice(0, 100);
+  const unusable = (fault: Trouble['fault'], code: string, said: string): Trouble => {
+    return { fault, code, said, mayBeBilled: true, billing };
+  };
+  if (named === 'slip' || named === 'broken') {
+    return unusable(named === 'slip' ? 'slip' : 'transient', 'unreadable_reply', `ended its reply with "${reason}".`);
+  }
+  if (named === 'calls' && calls.length === 0 && hasTools) {
+    return unusable('slip', 'unreadable_reply', 'said that its model called a tool, but sent no call.');
+  }
+  if (calls.length > MAX_TOOL_CALLS) {
+    return unusable('this_job', 'reply_too_large', `sent more than ${MAX_TOOL_CALLS} tool calls in one reply.`);
+  }
 
-  const toolCalls = calls.map((call, position): ToolCall => {
-    const json = argumentsOf(call.arguments, draft.cut || (reachedCap && position === calls.length - 1));
-    if (json === null) malformedCalls.push(position);
-    // A name that no tool could have would make a strict provider refuse the next request.
-    const name =
-      stringOr(call.name)
-        .replace(/[^\w-]/g, '_')
-        .slice(0, 64) || 'unnamed';
-    return { id: stringOr(call.id), type: 'function', function: { name, arguments: json ?? '{}' }, ...call.extras };
-  });
-  if (toolCalls.length > 0) message.tool_calls = toolCalls;
+  const reachedCap = cap !== null && usage !== null && usage.output >= cap.sent;
+  const checked = calls.map((call, i) => argumentsOf(call.arguments, named === 'cut' || (reachedCap && !calls[i + 1])));
+  const malformedCalls = checked.flatMap((json, position) => (json === null ? [position] : []));
+  if (calls.length > 0) message.tool_calls = calls.map((call, i) => toolCallOf(call, checked[i] ?? '{}'));
   else message.content ??= '';
 
-  // The provider's word is not enough: some say "tool_calls" of arguments that the cap cut off.
-  const cut = draft.cut || (reachedCap && malformedCalls.includes(calls.length - 1));
-  return { kind: 'reply', message, finish: finishOf(draft, cut), malformedCalls, ...billing };
+  const reply = { kind: 'reply', message, malformedCalls, ...billing } as const;
+  if (named === 'refusal') return { ...reply, finish: 'refusal', reason };
+  if (named === 'context_full' || (named === 'cut' && usage && stoppedAtWindow(usage, cap))) {
+    return { ...reply, finish: 'context_full' };
+  }
+  if (named === 'cut') return { ...reply, finish: 'length' };
+  // The provider's word is not enough: some say "tool_calls", "stop" or "completed" of what the cap cut off.
+  if (calls.length > 0) return { ...reply, finish: reachedCap && checked.at(-1) === null ? 'length' : 'tool_calls' };
+  if (cap && usage && stoppedAtCap(usage, cap, named !== undefined)) return { ...reply, finish: 'length' };
+  return { ...reply, finish: draft.hidesCuts && usage && fillsWindowExactly(usage) ? 'context_full' : 'stop' };
 }
 
-function finishOf(draft: Draft, cut: boolean): ModelReply['finish'] {
-  if (draft.refused) return 'refusal';
-  if (cut) return 'length';
-  return draft.calls.length > 0 ? 'tool_calls' : 'stop';
+function toolCallOf(call: Draft['calls'][number], json: string): ToolCall {
+  // A name that no tool could have would make a strict provider refuse the next request.
+  const name = stringOr(call.name)
+    .slice(0, 64)
+    .replace(/[^\w-]/g, '_');
+  return {
+    id: stringOr(call.id),
+    type: 'function',
+    function: { name: name || 'unnamed', arguments: json },
+    ...call.extras,
+  };
 }
 
 /** The text of a JSON object, or null. Nothing at all means "no arguments", unless the cap may be the cause. */
 function argumentsOf(given: unknown, mayBeCut: boolean): string | null {
-  if (isObject(given)) return JSON.stringify(given);
+  if (isJsonObject(given)) return stringifyJson(given);
   const text = given ?? '';
   if (typeof text !== 'string') return null;
   if (text.trim() === '') return mayBeCut ? null : '{}';
-  const value = parseJson(text);
-  if (value === null) return '{}';
-  return isObject(value) ? text : null;
+  if (text.trim() === 'null') return '{}';
+  try {
+    return isJsonObject(jsonIn(text)) ? text : null;
+  } catch {
+    // Too costly to parse. The model is told, as of any arguments that cannot be used.
+    return null;
+  }
 }

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
+import { parseJson, stringifyJson } from '../../../shared/domain/json.js';
 import { type FunctionTool, type JsonObject, type Message, textOf } from '../../../shared/domain/messages.js';
 import { GO_ON, WRAP_UP } from '../../agent/next-step.js';
-import { objectOr, parseJson, SCHEMA_PREAMBLE } from '../protocol.js';
+import { SCHEMA_PREAMBLE } from '../instructions.js';
+import { objectOr } from '../untrusted-json.js';
 import { exampleOf } from './example-value.js';
 
 export interface DemoRequest {
@@ -43,7 +45,7 @@ export function nextMove(request: DemoRequest): { text: string; tool?: string } 
   if (!tool) return { text: answer(request.messages, situation) };
   const seed = situation.seed + situation.called.length;
   const values = exampleOf({ type: 'object', ...tool.parameters }, seed, (name) => argumentText(tool, name, situation));
-  return { tool: tool.name, text: JSON.stringify(values) };
+  return { tool: tool.name, text: stringifyJson(values) };
 }
 
 export function hashOf(text: string): number {
@@ -97,16 +99,16 @@ function argumentText(tool: Tool, name: string, { prompt, file }: Situation): st
 function answer(messages: Message[], { prompt, seed, results }: Situation): string {
   const findings = [...new Set(results)].map((result) => excerpt(result, 160)).join(' | ');
   const schemaText = (messages[0]?.role === 'system' && textOf(messages[0])?.split(SCHEMA_PREAMBLE)[1]) || '';
-  const schema = parseJson(schemaText.split('\n', 1)[0] ?? '');
+  const schema = jsonOrNothing(schemaText.split('\n', 1)[0] ?? '');
   if (schema === undefined) {
     return `Simulated answer from demo:agent to "${excerpt(prompt, 80)}".${findings && ` The tools said: ${findings}`}`;
   }
-  const facts: JsonObject = Object.assign({}, ...results.map((result) => objectOr(parseJson(result))));
+  const facts: JsonObject = Object.assign({}, ...results.map((result) => objectOr(jsonOrNothing(result))));
   const suggest = (name: string): string | number =>
     typeof facts[name] === 'string' || typeof facts[name] === 'number'
       ? facts[name]
       : `Simulated: ${excerpt(findings || prompt, 80)}`;
-  return JSON.stringify(exampleOf(schema, seed, suggest));
+  return stringifyJson(exampleOf(schema, seed, suggest));
 }
 
 function wordsOf(text: string): string[] {
@@ -121,4 +123,12 @@ function wordsOf(text: string): string[] {
 function excerpt(text: string, length: number): string {
   const characters = [...text.replace(/\s+/g, ' ').trim()];
   return characters.length > length ? `${characters.slice(0, length).join('')}…` : characters.join('');
+}
+
+function jsonOrNothing(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
 }

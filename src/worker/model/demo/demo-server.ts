@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parseJson } from '../../../shared/domain/json.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
-import type { Fetch } from '../undici-fetch.js';
+import type { Fetch } from '../transport/undici-fetch.js';
 import { type DemoRequest, hashOf, nextMove } from './demo-agent.js';
 
 const CHARACTERS_PER_TOKEN = 4;
@@ -8,12 +9,12 @@ const MS_BETWEEN_CHUNKS = 5;
 
 /** A simulated Chat Completions server, reached through the same client code as a real one. */
 export const demoFetch: Fetch = async (_url, init = {}) => {
-  const sent = init.body as string;
+  const sent = String(init.body);
   const signal = init.signal ?? undefined;
-  const request: DemoRequest = JSON.parse(sent);
+  const request: DemoRequest = parseJson(sent);
   if (request.model !== 'agent') {
     const message = `The only simulated model is demo:agent, not demo:${request.model}.`;
-    return Response.json({ error: { code: 'model_not_found', message } }, { status: 404 });
+    return Response.json({ error: { code: 'model_not_found', status: 404, message } });
   }
   await sleep(100 + (hashOf(sent) % 200), undefined, { signal });
 

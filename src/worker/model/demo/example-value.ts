@@ -1,5 +1,5 @@
 import type { JsonObject } from '../../../shared/domain/messages.js';
-import { objectOr, objectsIn, stringOr } from '../protocol.js';
+import { objectOr, objectsIn, stringOr } from '../untrusted-json.js';
 
 /** A schema can refer to itself or ask for a million items, so the value is cut off at this size. */
 const MAX_VALUES = 500;

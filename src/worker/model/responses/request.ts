@@ -1,53 +1,50 @@
+import { isJsonObject } from '../../../shared/domain/json.js';
 import {
   type AssistantMessage,
+  changesNothing,
   type FunctionTool,
   type JsonObject,
   type Message,
   RESPONSE_ITEMS,
   textOf,
-} from '../../shared/domain/messages.js';
-import type { ModelRequest } from '../agent/model-port.js';
-import { instructionsOf, isObject, objectOr, objectsIn, paramsOf } from './protocol.js';
+} from '../../../shared/domain/messages.js';
+import { instructionsOf } from '../instructions.js';
+import { paramsOf, spareParams } from '../openai-style/request.js';
+import type { Call } from '../protocol.js';
+import { objectOr, objectsIn } from '../untrusted-json.js';
 
-const MIN_OUTPUT_CAP = 16;
-/** These answer 400 when asked for encrypted reasoning. */
-const NEVER_REASONS = /gpt-[34]/;
-const CHAT_ONLY_PARAMS = [
-  'stop',
-  'seed',
-  'frequency_penalty',
-  'presence_penalty',
-  'logit_bias',
-  'logprobs',
-  'prediction',
-];
+export const LEAST_CAP = 16;
+const ENCRYPTED_REASONING = 'reasoning.encrypted_content';
+/** Only some servers take these here. At a value that changes nothing they are left out. */
+const CHAT_PARAMS = ['stop', 'frequency_penalty', 'presence_penalty', 'logit_bias', 'logprobs'];
 
-/** False for a request that only Chat Completions can express. A chat-only field at its neutral value is dropped. */
-export function fitsResponses({ maxOutputTokens, params }: ModelRequest): boolean {
-  return (maxOutputTokens ?? MIN_OUTPUT_CAP) >= MIN_OUTPUT_CAP && !CHAT_ONLY_PARAMS.some((name) => params[name]);
-}
-
-export function responsesBody(model: string, request: ModelRequest, stream: boolean): JsonObject {
-  const params = translatedParams(request);
+export function responsesBody(call: Call): JsonObject {
+  const params = translatedParams(call);
+  const cap = call.request.maxOutputTokens;
   return {
     ...params,
-    ...promptOf(model, request),
+    ...promptOf(call),
     store: false,
-    include: NEVER_REASONS.test(model)
+    include: call.refusedFields.has('include')
       ? params.include
-      : [...new Set(['reasoning.encrypted_content'].concat((params.include as string[]) ?? []))],
-    max_output_tokens: request.maxOutputTokens ?? undefined,
-    stream: stream || undefined,
+      : [...new Set([ENCRYPTED_REASONING].concat((params.include as string[]) ?? []))],
+    max_output_tokens: cap === null ? undefined : Math.max(cap, LEAST_CAP),
+    stream: call.stream || undefined,
   };
 }
 
-/** The counting route refuses the fields that do not shape the input. */
-export function countBody(model: string, request: ModelRequest): JsonObject {
-  const { reasoning, text, tool_choice, parallel_tool_calls } = translatedParams(request);
-  return { reasoning, text, tool_choice, parallel_tool_calls, ...promptOf(model, request) };
+export function spareResponsesFields(body: JsonObject): string[] {
+  const isOnlyOurs = Array.isArray(body.include) && body.include.length === 1;
+  return isOnlyOurs ? [...spareParams(body), 'include'] : spareParams(body);
 }
 
-function promptOf(model: string, request: ModelRequest): JsonObject {
+/** The counting route refuses the fields that do not shape the input. */
+export function countBody(call: Call): JsonObject {
+  const { reasoning, text, tool_choice, parallel_tool_calls } = translatedParams(call);
+  return { reasoning, text, tool_choice, parallel_tool_calls, ...promptOf(call) };
+}
+
+function promptOf({ model, request }: Call): JsonObject {
   return {
     model,
     instructions: instructionsOf(request) ?? undefined,
@@ -56,9 +53,9 @@ function promptOf(model: string, request: ModelRequest): JsonObject {
   };
 }
 
-function translatedParams(request: ModelRequest): JsonObject {
-  const { reasoning_effort, response_format, verbosity, n, ...params } = paramsOf(request);
-  for (const name of CHAT_ONLY_PARAMS) if (name in params) params[name] = undefined;
+function translatedParams(call: Call): JsonObject {
+  const { reasoning_effort, response_format, verbosity, ...params } = paramsOf(call);
+  for (const name of CHAT_PARAMS) if (name in params && changesNothing(params[name])) params[name] = undefined;
   if (reasoning_effort) params.reasoning = { ...objectOr(params.reasoning), effort: reasoning_effort };
   if (verbosity) params.text = { ...objectOr(params.text), verbosity };
   if (response_format) params.text = { ...objectOr(params.text), format: flattened(response_format) };
@@ -68,9 +65,9 @@ function translatedParams(request: ModelRequest): JsonObject {
 
 /** Chat Completions nests details under the name of their type, `{type: "x", x: {…}}`. Responses does not. */
 function flattened(value: unknown): unknown {
-  if (!isObject(value)) return value;
+  if (!isJsonObject(value)) return value;
   const details = value[String(value.type)];
-  if (!isObject(details)) return value;
+  if (!isJsonObject(details)) return value;
   return { type: value.type, ...details, ...(Array.isArray(details.tools) && { tools: details.tools.map(flattened) }) };
 }
 

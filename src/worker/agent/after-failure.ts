@@ -1,0 +1,63 @@
+import type { JobError } from '../../shared/domain/job.js';
+import type { ModelFailure } from './model-port.js';
+import { failure, GONE, HAND_ON, type Outcome, type Run } from './run.js';
+
+const RETRIES_AFTER_A_SLIP = 3;
+/** A provider that refuses even this cap has some other complaint, or no room for a useful reply. */
+const LEAST_LOWERED_CAP = 256;
+
+/** What follows a model call that brought no reply. Returns nothing when the loop can call again at once. */
+export async function afterFailure(run: Run, result: ModelFailure, cap: number | null): Promise<Outcome | undefined> {
+  const { fault, error } = result;
+  switch (fault) {
+    case 'aborted':
+      return HAND_ON;
+    case 'field_refused':
+      return undefined;
+    case 'every_job':
+      return { kind: 'fault', error };
+    case 'cap_refused':
+      // Without a budget this job would have sent no cap, and a budget must not be what makes it fail.
+      return lowerCapOrFail(run, result, cap, run.spec.max_output_tokens === null ? cap : null);
+    case 'context_full':
+    case 'this_job':
+      return lowerCapOrFail(run, result, cap, result.roomForOutput ?? null);
+    case 'slip':
+      // The provider is well, so there is nothing to wait for and nobody else to hold back.
+      if (run.conversation.invocation.slips >= RETRIES_AFTER_A_SLIP) return gaveUp(error);
+      run.journal.record({ type: 'model.slip' });
+      return undefined;
+    default:
+      return backOff(run, result);
+  }
+}
+
+/** Goes down by powers of two. A cap that filled the room exactly would be refused again on the next turn. */
+function lowerCapOrFail(
+  run: Run,
+  result: ModelFailure,
+  refused: number | null,
+  room: number | null,
+): Outcome | undefined {
+  const most = Math.min((refused ?? 0) - 1, room ?? 0);
+  if (most < LEAST_LOWERED_CAP) return failure(result.error);
+  const cap = 2 ** Math.floor(Math.log2(most));
+  run.journal.record({ type: 'model.cap_lowered', cap, for_context: result.fault === 'context_full' || undefined });
+  return undefined;
+}
+
+async function backOff(run: Run, result: ModelFailure): Promise<Outcome> {
+  const { error } = result;
+  const { name, config } = run.provider;
+  const verdict = await run.journal.backOff(result, `provider:${name}`, config.outage_seconds * 1000);
+  if (verdict === 'gone') return GONE;
+  if (verdict === 'exhausted') return gaveUp(error);
+  return {
+    kind: 'fault',
+    error: { ...error, message: `Every call to ${name} has failed for ${config.outage_seconds} s. ${error.message}` },
+  };
+}
+
+function gaveUp(error: JobError): Outcome {
+  return failure({ ...error, message: `Gave up after several tries. ${error.message}` });
+}

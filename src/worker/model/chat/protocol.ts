@@ -1,0 +1,20 @@
+import { billingOf } from '../openai-style/billing.js';
+import { complaintIn } from '../openai-style/complaint.js';
+import { bearerHeaders } from '../openai-style/request.js';
+import type { Protocol } from '../protocol.js';
+import { objectOr } from '../untrusted-json.js';
+import { readChat } from './reply.js';
+import { chatBody, spareChatFields } from './request.js';
+import { ChatCollector } from './stream.js';
+
+export const chatProtocol: Protocol = {
+  path: '/chat/completions',
+  headers: bearerHeaders,
+  body: chatBody,
+  spareFields: spareChatFields,
+  leastCap: 1,
+  collector: (onText) => new ChatCollector(onText),
+  read: readChat,
+  complaint: complaintIn,
+  billing: (body) => billingOf({ ...body, usage: body.usage ?? objectOr(body.x_groq).usage }),
+};

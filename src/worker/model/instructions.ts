@@ -1,0 +1,11 @@
+import { stringifyJson } from '../../shared/domain/json.js';
+import type { ModelRequest } from '../agent/model-port.js';
+
+export const SCHEMA_PREAMBLE =
+  'Give your final answer as JSON alone, with no other text and no code fence. It must match this JSON Schema:\n';
+
+/** The schema travels as text: providers variously refuse `response_format`, ignore it, or stop calling tools under it. */
+export function instructionsOf({ instructions, outputSchema }: ModelRequest): string | null {
+  if (!outputSchema) return instructions;
+  return `${instructions ? `${instructions}\n\n` : ''}${SCHEMA_PREAMBLE}${stringifyJson(outputSchema)}`;
+}

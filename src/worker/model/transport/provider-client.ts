@@ -1,0 +1,58 @@
+import OpenAI, { APIConnectionError } from 'openai';
+import { stringifyJson } from '../../../shared/domain/json.js';
+import type { JsonObject } from '../../../shared/domain/messages.js';
+import { LONGEST_TIMER_MS } from './deadline.js';
+import { type Fetch, SendFailed } from './undici-fetch.js';
+
+export interface HttpResponse {
+  status: number;
+  headers: ReadonlyMap<string, string>;
+  body: AsyncIterable<Uint8Array>;
+}
+
+const USUAL_HEADERS = {
+  'content-type': 'application/json',
+  accept: 'application/json',
+  'accept-encoding': 'identity',
+  'user-agent': 'stipend',
+};
+
+/** A configured header replaces the protocol's of the same name, in whatever case it is written. */
+export function headersFor(
+  protocol: Record<string, string>,
+  configured: Record<string, string> = {},
+): Record<string, string> {
+  const given = Object.entries(configured).map(([name, value]) => [name.toLowerCase(), value]);
+  return { ...USUAL_HEADERS, ...protocol, ...Object.fromEntries(given) };
+}
+
+/** The openai client, bound to one provider's address. The key travels in the headers of `fetch`. */
+export class ProviderClient {
+  private readonly client: OpenAI;
+
+  constructor(baseUrl: string, fetch: Fetch) {
+    const { origin, pathname, searchParams } = new URL(baseUrl);
+    this.client = new OpenAI({
+      baseURL: origin + pathname.replace(/\/+$/, ''),
+      defaultQuery: Object.fromEntries(searchParams),
+      apiKey: 'unused',
+      fetch,
+      // A retry inside the client would be a second call on one hold.
+      maxRetries: 0,
+      // The client's timer stops at the headers. The caller's signal also covers the body.
+      timeout: LONGEST_TIMER_MS,
+      logLevel: 'off',
+    });
+  }
+
+  /** Resolves for any status. */
+  async post(path: string, body: JsonObject, signal: AbortSignal): Promise<HttpResponse> {
+    try {
+      // The client passes bytes on as they are. An object would go through JSON.stringify, which rounds long numbers.
+      const options = { body: Buffer.from(stringifyJson(body)), signal };
+      return (await this.client.post(path, options).asResponse()) as unknown as HttpResponse;
+    } catch (error) {
+      throw error instanceof APIConnectionError && error.cause instanceof SendFailed ? error.cause.reason : error;
+    }
+  }
+}
