@@ -1,11 +1,13 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { inflateRawSync } from 'node:zlib';
 import express from 'express';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { answerErrors } from '../src/api/http/errors.js';
 import { mountRoute } from '../src/api/http/route.js';
 import type { Services } from '../src/api/services.js';
+import { query } from './support/database.js';
 import { httpClient } from './support/http.js';
 import { type Pool, startPool } from './support/pool.js';
 
@@ -123,6 +125,11 @@ describe('with keys', () => {
     const { client } = pool.redis;
     await client.config('SET', 'rdbcompression', 'no');
     const dumps = await Promise.all((await client.keys('*')).map(async (key) => key + (await client.dump(key))));
+    await as('owner').get('/v1/jobs');
+    for (const table of ['jobs', 'batches', 'batch_rows', 'accounts', 'spend', 'logs']) {
+      for (const { entries, ...row } of await query(pool.databaseUrl, `select * from ${table}`))
+        dumps.push(JSON.stringify(row), entries ? inflateRawSync(entries).toString() : '');
+    }
     expect(dumps.join()).toContain('Wrong key');
     const everything = JSON.stringify(replies) + pool.output() + dumps.join();
     expect(SECRETS.filter((secret) => everything.includes(secret))).toEqual([]);

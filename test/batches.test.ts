@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { withinSizes } from '../src/api/submit/row-sizes.js';
+import { archivedIds, query } from './support/database.js';
 import { gate } from './support/gate.js';
 import { type Pool, startPool, takesTurns } from './support/pool.js';
 import type { Call } from './support/stand-in.js';
@@ -72,8 +74,10 @@ describe('submitting', () => {
   test('defaults are stored once, even when the first row departs from them', async () => {
     const jobs = [{ prompt: 'a', instructions: 'Own.' }, ...rows(3)];
     const { id } = await run({ jobs, defaults: { instructions: 'Shared. '.repeat(1000) } });
-    const specs = await pool.redis.client.mget(await pool.redis.client.keys(`*${id.slice(6)}*:spec`));
-    expect(specs.filter((spec) => spec?.includes('Shared.'))).toHaveLength(1);
+    await pool.get('/v1/batches');
+    const copies = (table, column) =>
+      query(pool.databaseUrl, `select id from ${table} where ${column} like '%Shared.%'`);
+    expect([await copies('batches', 'spec'), await copies('jobs', 'spec')]).toEqual([[{ id }], []]);
     expect(pool.standIn.calls.filter((call) => call.bytes > 8000)).toHaveLength(3);
   });
 
@@ -134,9 +138,17 @@ describe('submitting', () => {
     expect(await results(id)).toMatchObject([{ model: 'stand-in:priced', limits: { turns: 1000 } }]);
   });
 
-  test('row 100,001 is refused', async () => {
-    const reply = await pool.post('/v1/batches', form(`prompt\n${'a\n'.repeat(100_001)}`, {}));
-    expect(reply).toMatchObject({ status: 413, body: { error: { message: expect.stringContaining('100,000') } } });
+  test('row 1,000,001 is refused', async () => {
+    const row = { line: 1, fields: {}, input: null };
+    async function* endless() {
+      for (;;) yield row;
+    }
+    let taken = 0;
+    const read = async () => {
+      for await (const _ of withinSizes(endless(), {})) taken++;
+    };
+    await expect(read()).rejects.toMatchObject({ status: 413, message: expect.stringContaining('1,000,000') });
+    expect(taken).toBe(1_000_000);
   });
 });
 
@@ -247,10 +259,10 @@ describe('retrying', () => {
   });
 
   test('refuses overrides whose copies would swell the batch', async () => {
-    const { id } = await run({ jobs: rows(70) });
+    const { id } = await run({ jobs: rows(700) });
     const overrides = { instructions: 'x'.repeat(8e6) };
     expect((await steer(id, 'retry', { stop_reasons: ['end_turn'], overrides })).error.code).toBe('too_large');
-    expect(pool.standIn.callCount).toBe(70);
+    expect(pool.standIn.callCount).toBe(700);
   });
 
   test('finds rows by custom_id, and runs none if one of 20,000 is unknown', async () => {
@@ -277,11 +289,10 @@ describe('ending', () => {
     const [rowId] = await column(id, 'id');
     for (const path of [`batches/${id}/continue`, `batches/${id}/retry`, `jobs/${rowId}/continue`])
       expect((await pool.post(`/v1/${path}`)).status, path).toBe(409);
-    expect((await pool.delete(`/v1/jobs/${rowId}`)).status).toBe(409);
 
     expect((await pool.delete(`/v1/batches/${id}`)).status).toBe(200);
     expect((await pool.get(`/v1/jobs/${rowId}`)).status).toBe(404);
-    await until(async () => (await pool.redis.client.keys(`*${id.slice(6)}*`)).length === 0, { timeoutMs: 5000 });
+    expect((await archivedIds(pool.databaseUrl)).filter((name) => name.includes(id.slice(6)))).toEqual([]);
     expect(pool.standIn.callCount).toBe(SLOTS);
   });
 

@@ -1,22 +1,19 @@
-import { Redis } from 'ioredis';
 import type OpenAI from 'openai';
 import { toFile } from 'openai';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { archivedIds } from './support/database.js';
 import { chatBody, never, openAiClient, refusalOf, startKeyedPool, WEATHER } from './support/openai-client.js';
 import { type Pool, takesTurns } from './support/pool.js';
 import { until } from './support/until.js';
 
 let pool: Pool;
-let redis: Redis;
 let client: OpenAI;
 
 beforeAll(async () => {
   pool = await startKeyedPool();
-  redis = new Redis(pool.redis.url);
   client = openAiClient(pool, 'main');
 });
 afterAll(() => {
-  redis.disconnect();
   return pool.stop();
 });
 beforeEach(() => pool.standIn.reset(takesTurns(1)));
@@ -66,25 +63,18 @@ describe('files', () => {
 
     expect(await second.files.delete(file.id)).toEqual({ id: file.id, object: 'file', deleted: true });
     expect(await refusalOf(client.files.content(file.id))).toMatchObject({ status: 404 });
-    expect(await redis.keys(`*${file.id}*`)).toEqual([]);
+    expect(await archivedIds(pool.databaseUrl)).not.toContain(`file_parts ${file.id}`);
   });
 
   test('an expired file leaves nothing', async () => {
     const file = await upload(['x'], client, { expires_after: { anchor: 'created_at', seconds: 1 } });
     expect(file.expires_at).toBe(file.created_at + 1);
-    await until(async () => (await redis.keys(`*${file.id}*`)).length === 0);
+    await until(async () => !(await archivedIds(pool.databaseUrl)).includes(`file_parts ${file.id}`));
     expect(await idsOf(client.files.list())).not.toContain(file.id);
   });
 
-  test('an upload is refused for another purpose, or when Redis is nearly full', async () => {
+  test('an upload is refused for another purpose', async () => {
     expect(await refusalOf(upload(['x'], client, { purpose: 'vision' }))).toMatchObject({ param: 'purpose' });
-    const used = Number(/used_memory:(\d+)/.exec(await redis.info('memory'))?.[1]);
-    const before = await redis.keys('*openai:content:*');
-    await redis.config('SET', 'maxmemory', Math.round((used + 4e6) / 0.8));
-    const error = await refusalOf(upload(['x'.repeat(8e6)], openAiClient(pool, 'main', { maxRetries: 0 })));
-    await redis.config('SET', 'maxmemory', 0);
-    expect(error).toMatchObject({ status: 503, message: expect.stringContaining('80%') });
-    expect(await redis.keys('*openai:content:*')).toHaveLength(before.length);
   });
 });
 

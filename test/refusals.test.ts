@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { archivedIds } from './support/database.js';
 import { gate } from './support/gate.js';
 import { type Pool, startPool } from './support/pool.js';
 import { until } from './support/until.js';
@@ -13,9 +14,10 @@ beforeAll(async () => {
 });
 afterAll(() => pool.stop());
 
-/** All but what an idle worker keeps for itself. */
-const storedKeys = async () =>
-  (await pool.redis.client.keys('*')).filter((key) => !/:bull:|:workers$/.test(key)).sort();
+const storedKeys = async () => [
+  ...(await pool.redis.client.keys('*')).filter((key) => /:(job|batch|idempotency)[_:]/.test(key)).sort(),
+  ...(await archivedIds(pool.databaseUrl)),
+];
 
 async function expectRefusal(path: string, body: unknown, status: number, cause: RegExp) {
   const before = await storedKeys();

@@ -1,9 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import { afterAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { Conversation } from '../src/shared/domain/conversation.js';
-import { newId, rowId } from '../src/shared/domain/ids.js';
+import { newId } from '../src/shared/domain/ids.js';
 import { channels } from '../src/shared/store/keys.js';
+import { ScriptRunner } from '../src/shared/store/script-runner.js';
 import { Store } from '../src/shared/store/store.js';
+import { unstartedRecord } from '../src/shared/work/rows.js';
 import { RedisJournal } from '../src/worker/runs/journal.js';
 import { startRedis } from './support/redis.js';
 import { until } from './support/until.js';
@@ -11,23 +13,41 @@ import { until } from './support/until.js';
 const redis = await startRedis();
 let now = Date.now();
 const store = new Store(redis.client, () => now);
+const scripts = new ScriptRunner(redis.client, () => now);
 afterAll(redis.stop);
-beforeEach(() => redis.client.flushall());
+beforeEach(async () => {
+  await redis.client.flushall();
+  await store.feed.seed({
+    feed: { id: 'feed', kind: 'feed', archive: 'none', position: '0-0' },
+    records: [],
+    releases: [],
+  });
+});
 
 async function stageBatch(rows, settings = {}) {
   const batch = newId('batch');
-  const records = Array.from({ length: rows }, () => ({ label: 'other' }));
-  await store.run('stage-rows', { batch, after: 0, rows: records }, Array(rows).fill('{}'));
-  await store.run('commit-batch', { batch, settings: { guessed_turns: 1, ...settings }, deadline: 1e15 }, ['{}', '{}']);
-  return { batch, ids: records.map((_, i) => rowId(batch, i + 1)) };
+  await store.steer.createBatch(
+    { id: batch, label: 'other', total: rows, guessed_turns: 1, ...settings },
+    '{}',
+    '{}',
+    0,
+  );
+  const record = await store.read.record(batch);
+  const archived = Array.from({ length: rows }, (_, i) => ({
+    record: unstartedRecord(record, i + 1),
+    spec: '{}',
+    is_new: true,
+  }));
+  await store.upkeep.addRows({ batch, archived, cursor: rows, since: 0 });
+  return { batch, ids: archived.map(({ record }) => record.id) };
 }
 
 /** Claims the job afresh, and sends that run's first script. */
 async function step(job, script, args) {
-  const { wake } = await store.record(job);
+  const { wake } = await store.read.record(job);
   const token = `run${wake}`;
-  await store.run('claim', { job, wake, attempt: 1, token });
-  return store.run(script, { job, token, seq: 1, hold: token, ...args });
+  await scripts.run('claim', { job, wake, attempt: 1, token });
+  return scripts.run(script, { job, token, seq: 1, hold: token, ...args });
 }
 
 const call = {
@@ -46,7 +66,7 @@ describe('calls that travel as one command', () => {
     await redis.client.config('RESETSTAT');
     const replies = await Promise.all(ids.map((id) => step(id, 'hold', { call })));
     expect(replies.map(([word]) => word)).toEqual([...Array(3).fill('held'), ...Array(7).fill('later')]);
-    expect(await store.record(batch)).toMatchObject({ held_usd: 90 });
+    expect(await store.read.record(batch)).toMatchObject({ held_usd: 90 });
     const commands = Array.from((await redis.client.info('commandstats')).matchAll(/cmdstat_eval\w*:calls=(\d+)/g));
     expect(commands.reduce((sum, [, calls]) => sum + Number(calls), 0)).toBeLessThan(20);
   });
@@ -55,13 +75,13 @@ describe('calls that travel as one command', () => {
     const { batch, ids } = await stageBatch(3, { budget_usd: 100 });
     const replies = await Promise.allSettled(ids.map((id, i) => step(id, 'hold', i === 1 ? {} : { call })));
     expect(replies.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'fulfilled']);
-    expect(await store.record(batch)).toMatchObject({ held_usd: 60 });
+    expect(await store.read.record(batch)).toMatchObject({ held_usd: 60 });
   });
 });
 
 async function journalOf(job) {
-  await store.run('claim', { job, wake: 1, attempt: 1, token: 'run' });
-  return new RedisJournal(store, job, 'run', new Conversation([]));
+  await scripts.run('claim', { job, wake: 1, attempt: 1, token: 'run' });
+  return new RedisJournal(store, job, 'run', new Conversation([]), 'm');
 }
 
 test.each([true, false])('a full Redis stores what rides with a crowd of holds (scripts known: %s)', async (known) => {
@@ -78,11 +98,11 @@ test.each([true, false])('a full Redis stores what rides with a crowd of holds (
       return journal.hold(call, true);
     }),
   );
-  await Promise.race([next, until(async () => (await store.record(batch)).spent_usd === 200 * 7)]);
-  expect(await store.record(batch)).not.toHaveProperty('held_usd');
+  await Promise.race([next, until(async () => (await store.read.record(batch)).spent_usd === 200 * 7)]);
+  expect(await store.read.record(batch)).not.toHaveProperty('held_usd');
   await redis.client.config('SET', 'maxmemory', 0);
   await next;
-  expect(await store.record(batch)).toMatchObject({ spent_usd: 200 * 7, held_usd: 200 * 30 });
+  expect(await store.read.record(batch)).toMatchObject({ spent_usd: 200 * 7, held_usd: 200 * 30 });
 });
 
 test('a step does not overtake live text that waits for company', async () => {
@@ -130,17 +150,17 @@ test('waits for a tool do not use up the tries of the model', async () => {
 
 test('no run starts under a pause, so no tool does either', async () => {
   const [job] = (await stageBatch(1)).ids;
-  await store.run('halt', { id: 'pool', detail: 'Paused.' });
-  expect(await store.run('claim', { job, wake: 1, attempt: 1, token: 'run' })).toEqual(['stale']);
-  expect(await store.record(job)).toMatchObject({ status: 'paused', detail: 'Paused.' });
+  await scripts.run('halt', { id: 'pool', detail: 'Paused.' });
+  expect(await scripts.run('claim', { job, wake: 1, attempt: 1, token: 'run' })).toEqual(['stale']);
+  expect(await store.read.record(job)).toMatchObject({ status: 'paused', detail: 'Paused.' });
 });
 
 test.each([
   ['budget', { budget_usd: 10 }, 1000],
   ['period_budget', {}, 10],
 ])('a batch that is short of money says which: %s', async (cause, settings, poolBudget) => {
-  await store.run('set-period-budgets', { budgets: [{ id: 'pool', usd: poolBudget, per: 'day' }] });
+  await scripts.run('set-budgets', { budgets: [{ id: 'pool', usd: poolBudget, per: 'day' }] });
   const { batch, ids } = await stageBatch(1, settings);
   await step(ids[0], 'hold', { call, may_park: true });
-  expect(await store.record(batch)).toMatchObject({ status: 'paused', cause });
+  expect(await store.read.record(batch)).toMatchObject({ status: 'paused', cause });
 });

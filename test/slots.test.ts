@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { keys, QUEUE_PREFIX } from '../src/shared/store/keys.js';
+import { QUEUE_PREFIX } from '../src/shared/store/connect.js';
+import { keys } from '../src/shared/store/keys.js';
 import { gate } from './support/gate.js';
 import { type Pool, startPool, takesTurns } from './support/pool.js';
 import { startProcess } from './support/processes.js';
@@ -65,7 +66,7 @@ test('a worker with more slots than it may open files charges nothing for the ca
     ['-c', 'ulimit -n 256; exec "$@"', 'sh', process.execPath, STIPEND_COMMAND, 'worker'],
     {
       cwd: pool.api.cwd,
-      env: { ...cleanEnv(), REDIS_URL: pool.redis.url, STIPEND_CONCURRENCY: '300' },
+      env: { ...cleanEnv(), REDIS_URL: pool.redis.url, DATABASE_URL: pool.databaseUrl, STIPEND_CONCURRENCY: '300' },
     },
   );
   onTestFinished(() => worker.stop('SIGKILL'));

@@ -124,6 +124,7 @@ describe('against REDIS_URL', () => {
   const PASSWORD = 'redis-password';
   let redis: Awaited<ReturnType<typeof startRedis>>;
   let REDIS_URL: string;
+  const DATABASE_URL = `sqlite:${join(tempFolder(), 'stipend.db')}`;
   beforeAll(async () => {
     redis = await startRedis({ requirepass: PASSWORD, appendonly: 'no' });
     REDIS_URL = `redis://:${PASSWORD}@127.0.0.1:${redis.port}`;
@@ -133,20 +134,27 @@ describe('against REDIS_URL', () => {
   test('the usual mistakes get one sentence each, with no password', async () => {
     expect(await refusalOf('up', { config: { budgte: {} } })).toContain('stipend.yaml: budgte: unknown key');
     expect(await refusalOf('worker', {})).toContain('needs REDIS_URL');
+    expect(await refusalOf('up', { env: { REDIS_URL } })).toMatch(/needs DATABASE_URL.*postgres:\/\/.*sqlite:PATH/);
     const port = await freePort();
-    expect(await refusalOf('api', { env: { REDIS_URL: `redis://:${PASSWORD}@127.0.0.1:${port}` } })).toBe(
+    expect(await refusalOf('api', { env: { DATABASE_URL, REDIS_URL: `redis://:${PASSWORD}@127.0.0.1:${port}` } })).toBe(
       `Cannot use Redis at 127.0.0.1:${port} (ECONNREFUSED); start it, or correct REDIS_URL.\n`,
     );
     for (const url of [redis.url, REDIS_URL.replace(PASSWORD, 'wrong')]) {
-      expect(await refusalOf('api', { env: { REDIS_URL: url } })).toContain('wants another user or password');
+      expect(await refusalOf('api', { env: { DATABASE_URL, REDIS_URL: url } })).toContain(
+        'wants another user or password',
+      );
     }
-    expect(await refusalOf('api', { env: { REDIS_URL: `${REDIS_URL}/99` } })).toContain('DB index is out of range');
+    expect(await refusalOf('api', { env: { DATABASE_URL, REDIS_URL: `${REDIS_URL}/99` } })).toContain(
+      'DB index is out of range',
+    );
   });
 
   test('a Redis that may evict keys is refused', async () => {
     await redis.client.config('SET', 'maxmemory-policy', 'allkeys-lru');
     onTestFinished(async () => void (await redis.client.config('SET', 'maxmemory-policy', 'noeviction')));
-    expect(await refusalOf('api', { env: { REDIS_URL } })).toContain('maxmemory-policy from allkeys-lru to noeviction');
+    expect(await refusalOf('api', { env: { DATABASE_URL, REDIS_URL } })).toContain(
+      'maxmemory-policy from allkeys-lru to noeviction',
+    );
   });
 
   test.each([
@@ -157,7 +165,7 @@ describe('against REDIS_URL', () => {
     await once(other, 'listening');
     onTestFinished(() => void other.close());
     const { port } = other.address();
-    const started = spawnStipend([role], { env: { REDIS_URL, [variable]: String(port) } });
+    const started = spawnStipend([role], { env: { DATABASE_URL, REDIS_URL, [variable]: String(port) } });
     expect(await started.exited).toBe(1);
     expect(started.stderr().trim().split('\n').at(-1)).toBe(
       `Port ${port} is in use; stop what is using it, or set ${variable} to another.`,
@@ -166,7 +174,7 @@ describe('against REDIS_URL', () => {
 
   test("a worker's metrics need an admin or a metrics key, and its probes none", async () => {
     const keys = ['user', 'admin', 'metrics'].map((role) => ({ name: role, key: `${role}-key`, role }));
-    const worker = await start('worker', { env: { REDIS_URL }, config: { keys } });
+    const worker = await start('worker', { env: { DATABASE_URL, REDIS_URL }, config: { keys } });
     const statusFor = async (key) => (await worker.get('/metrics', { authorization: `Bearer ${key}` })).status;
     expect(await Promise.all(['wrong', 'user-key', 'admin-key', 'metrics-key'].map(statusFor))).toEqual([
       401, 403, 200, 200,
@@ -176,7 +184,7 @@ describe('against REDIS_URL', () => {
   });
 
   test('a worker checks Host, warns of no AOF, and rides out an outage that it logs once', async () => {
-    const worker = await start('worker', { env: { REDIS_URL } });
+    const worker = await start('worker', { env: { DATABASE_URL, REDIS_URL } });
     const [foreign] = await once(get(`${worker.url}/metrics`, { headers: { host: 'example.com' } }), 'response');
     expect(foreign.resume().statusCode).toBe(403);
     expect(worker.stderr()).toContain('set its appendonly to yes');

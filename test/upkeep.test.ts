@@ -1,16 +1,21 @@
-import { Queue, Worker } from 'bullmq';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Queue, Worker as QueueWorker } from 'bullmq';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { JOB_QUEUE } from '../src/shared/queue/dispatcher.js';
-import { keys, QUEUE_PREFIX } from '../src/shared/store/keys.js';
+import { QUEUE_PREFIX } from '../src/shared/store/connect.js';
 import { Store } from '../src/shared/store/store.js';
+import { archivedIds } from './support/database.js';
 import { type Pool, startPool } from './support/pool.js';
 import { until } from './support/until.js';
 
 const DAY_MS = 86_400_000;
+const SHIFTED_CLOCK = new URL('./support/shifted-clock.mjs', import.meta.url).href;
 const ASK = { type: 'function', function: { name: 'ask', parameters: { type: 'object' } } };
 
 let pool: Pool;
+let worker;
 let doomed: string;
 let survivor: string;
 
@@ -18,15 +23,15 @@ let survivor: string;
 async function submitAndDie(times: number) {
   const { body: job } = await pool.post('/v1/jobs', { prompt: `Died ${times} times.` });
   const connection = new Redis(pool.redis.url, { maxRetriesPerRequest: null });
-  const worker = new Worker(JOB_QUEUE, null, { connection, prefix: QUEUE_PREFIX });
+  const dying = new QueueWorker(JOB_QUEUE, null, { connection, prefix: QUEUE_PREFIX });
   const store = new Store(connection);
   for (let death = 1; death <= times; death++) {
     const token = `dead-${death}`;
-    const entry = await until(() => worker.getNextJob(token));
-    await store.run('claim', { job: job.id, wake: entry.data.wake, attempt: entry.attemptsStarted, token });
+    const entry = await until(() => dying.getNextJob(token));
+    await store.runs.claim({ job: job.id, wake: entry.data.wake, attempt: entry.attemptsStarted, token });
     await (death < times ? entry.moveToWait(token) : entry.moveToDelayed(Date.now() + DAY_MS, token));
   }
-  await worker.close();
+  await dying.close();
   connection.disconnect();
   return job.id as string;
 }
@@ -46,13 +51,17 @@ beforeAll(async () => {
   survivor = await submitAndDie(19);
   const queue = new Queue(JOB_QUEUE, { connection: pool.redis.client, prefix: QUEUE_PREFIX });
   await queue.promoteJobs();
-  await pool.add('worker');
+  worker = await pool.add('worker');
 });
 afterAll(() => pool.stop());
 
-/** Makes an entry of an index older, in place of waiting for days. */
-async function age(index: string, id: string, days: number) {
-  expect(await pool.redis.client.zadd(index, 'XX', 'CH', Date.now() - days * DAY_MS, id)).toBe(1);
+/** Replaces the worker by one whose clock is ahead, in place of waiting for days. */
+async function passDays(days: number) {
+  const file = join(pool.cwd, 'clock');
+  writeFileSync(file, String(Math.round(days * DAY_MS)));
+  await worker.stop('SIGKILL');
+  await pool.redis.client.del('{stipend}:turn:chores');
+  worker = await pool.add('worker', { NODE_OPTIONS: `--import ${SHIFTED_CLOCK}`, CLOCK_OFFSET_FILE: file });
 }
 
 test('the twentieth takeover without a stored step fails the job, and the nineteenth does not', async () => {
@@ -64,40 +73,28 @@ test('the twentieth takeover without a stored step fails the job, and the ninete
   expect(pool.standIn.calls.map((call) => call.prompt)).toEqual(['Died 19 times.']);
 });
 
-test('work is removed whole after seven days, and not before', async () => {
+test('after 30 days, and not before, ended work is removed whole and idle work is cancelled', async () => {
+  const submit = async (path, body, key?) =>
+    (await pool.post(`/v1/${path}?wait=30`, body, key && { 'idempotency-key': key })).body;
   const delegating = { prompt: 'expert', tools: ['expert'] };
-  const { body: recent } = await pool.post('/v1/jobs?wait=30', delegating);
-  const stored = async () =>
-    (await pool.redis.client.keys('*'))
-      .filter((key) => /:(job|batch|idempotency)[_:]/.test(key) && !key.startsWith(QUEUE_PREFIX))
-      .sort();
-  const before = await stored();
-  const { body: job } = await pool.post('/v1/jobs?wait=30', delegating, { 'idempotency-key': 'job' });
-  const { body: batch } = await pool.post(
-    '/v1/batches?wait=30',
-    { jobs: [delegating, { prompt: 'Hi.' }] },
-    { 'idempotency-key': 'batch' },
-  );
+  const job = await submit('jobs', delegating, 'job');
+  const batch = await submit('batches', { jobs: [delegating, { prompt: 'Hi.' }] }, 'batch');
   expect([job.usage.tool_calls, batch.counts.completed]).toEqual([1, 2]);
+  const waiting = await submit('jobs', { prompt: 'ask', tools: [ASK] });
+  const trial = await submit('batches', { jobs: [{ prompt: 'a' }, { prompt: 'b' }], first: 1 });
+  const paths = [`/v1/jobs/${job.id}`, `/v1/batches/${batch.id}`, `/v1/jobs/${waiting.id}`, `/v1/batches/${trial.id}`];
+  const statuses = async () =>
+    (await Promise.all(paths.map((path) => pool.get(path)))).map(({ status, body }) => body.status ?? status);
 
-  await age(keys.ended, recent.id, 6.9);
-  await age(keys.ended, job.id, 7.1);
-  await age(keys.ended, batch.id, 7.1);
-  await until(async () => (await stored()).length <= before.length);
-  expect(await stored()).toEqual(before);
-  expect((await pool.get(`/v1/batches/${batch.id}`)).status).toBe(404);
-});
+  await passDays(29.9);
+  const recent = await submit('jobs', { prompt: 'Hi.' });
+  await until(async () => (await pool.redis.client.keys(`{stipend}:${waiting.id}*`)).length === 0);
+  expect(await statuses()).toEqual(['completed', 'finished', 'waiting', 'paused']);
 
-test('work that is left waiting or paused for 30 days is cancelled', async () => {
-  const { body: job } = await pool.post('/v1/jobs?wait=30', { prompt: 'ask', tools: [ASK] });
-  const { body: batch } = await pool.post('/v1/batches?wait=30', {
-    jobs: [{ prompt: 'a' }, { prompt: 'b' }],
-    first: 1,
-  });
-  await age(keys.idle, job.id, 30.1);
-  await age(keys.idle, batch.id, 30.1);
-  for (const path of [`/v1/jobs/${job.id}`, `/v1/batches/${batch.id}`]) {
-    await until(async () => (await pool.get(path)).body.status === 'cancelled');
-    expect((await pool.get(path)).body.detail).toContain('30 days');
-  }
+  await passDays(30.1);
+  await until(async () => String(await statuses()) === '404,404,cancelled,cancelled');
+  for (const path of paths.slice(2)) expect((await pool.get(path)).body.detail).toContain('30 days');
+  const kept = new RegExp([recent, waiting, trial].map(({ id }) => id.split('_')[1]).join('|'));
+  await until(async () => (await archivedIds(pool.databaseUrl)).every((name) => kept.test(name)));
+  expect((await submit('jobs', { prompt: 'Another.' }, 'job')).id).not.toBe(job.id);
 });

@@ -3,8 +3,8 @@ import type { Registry } from 'prom-client';
 import type { Config } from '../shared/config/config.js';
 import type { Log } from '../shared/log.js';
 import type { QueueEntry } from '../shared/queue/dispatcher.js';
+import type { Watcher } from '../shared/store/watcher.js';
 import type { Intake } from './submit/intake.js';
-import type { Watcher } from './watcher.js';
 
 export interface Services extends Intake {
   config: Config;

@@ -1,21 +1,24 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Registry } from 'prom-client';
+import type { Archive } from '../shared/archive/archive.js';
 import type { Config } from '../shared/config/config.js';
+import { toNanos } from '../shared/domain/money.js';
 import type { Log } from '../shared/log.js';
-import { Prices } from '../shared/pricing/prices.js';
 import { Dispatcher } from '../shared/queue/dispatcher.js';
+import { warnUnlessKnown } from '../shared/repeat.js';
 import type { Connect } from '../shared/store/connect.js';
-import { keepPeriodBudgets } from '../shared/store/pool.js';
 import { Store } from '../shared/store/store.js';
-import { Resolver } from '../shared/work/resolver.js';
+import { Watcher } from '../shared/store/watcher.js';
+import { type Backend, createBackend } from '../shared/work/backend.js';
 import { createApp } from './app.js';
-import { Watcher } from './watcher.js';
 
 interface Setup {
   config: Config;
   connect: Connect;
+  archive: Archive;
   log: Log;
   workerRegistry(): Registry | undefined;
 }
@@ -27,38 +30,31 @@ const CLOSE_GRACE_MS = 5000;
 export async function startApi({
   config,
   connect,
+  archive,
   log,
   workerRegistry,
 }: Setup): Promise<{ port: number; close(): Promise<void> }> {
-  const warn = (error: unknown): void => log.warn({ err: error }, 'A Redis command failed.');
-  const store = new Store(connect(IMPATIENT));
-  await once(store.redis, 'ready');
-  await store.checkFormat();
-
-  const dispatcher = new Dispatcher(store, store.redis);
+  const warn = (error: unknown): void => warnUnlessKnown(log, error, 'Could not enqueue the jobs that are due.');
+  const connection = connect(IMPATIENT);
+  await once(connection, 'ready');
+  const backend = createBackend(config, new Store(connection), archive, log);
+  const dispatcher = new Dispatcher(backend, connection, warn);
   const watcher = new Watcher(connect({ maxRetriesPerRequest: null }));
-  const resolver = new Resolver(config, new Prices(config));
   const dispatchSoon = (): void => void dispatcher.dispatch().catch(warn);
-  const app = createApp({
-    config,
-    log,
-    store,
-    resolver,
-    watcher,
-    queue: dispatcher.queue,
-    workerRegistry,
-    dispatchSoon,
-  });
+  const app = createApp({ ...backend, config, log, watcher, queue: dispatcher.queue, workerRegistry, dispatchSoon });
 
-  // Node's five minutes for a request are too few for 200 MB on a slow line.
+  // Node's five minutes for a request are too few for 2 GB on a slow line.
   const server = createServer({ requestTimeout: 3_600_000, keepAliveTimeout: 65_000 }, app);
   await once(server.listen(config.port, config.host), 'listening');
   // After listening, so that a second API that is started by mistake, and finds its port taken, changes nothing.
-  await keepPeriodBudgets(store, config, 'api', warn);
+  const stopping = new AbortController();
+  await applyBudgets(backend, config, stopping.signal, log);
+  backend.health.watch(stopping.signal);
 
   return {
     port: (server.address() as AddressInfo).port,
     async close(): Promise<void> {
+      stopping.abort();
       watcher.close();
       const closed = once(server.close(), 'close');
       const sweepIdle = setInterval(() => server.closeIdleConnections(), 50);
@@ -68,4 +64,32 @@ export async function startApi({
       clearTimeout(cutOff);
     },
   };
+}
+
+/**
+ * Only an API stores the configured budgets, so that a worker with an older file can raise none.
+ * Where Redis cannot be written just now, the start goes on and so do the tries.
+ */
+async function applyBudgets(
+  { store, archiver }: Pick<Backend, 'store' | 'archiver'>,
+  config: Config,
+  signal: AbortSignal,
+  log: Log,
+): Promise<void> {
+  const accounts = [
+    { id: 'pool', budget: config.budget },
+    ...config.keys.map(({ name, budget }) => ({ id: `key:${name}`, budget })),
+  ];
+  const budgets = accounts.map(({ id, budget }) => ({ id, usd: budget && toNanos(budget.usd), per: budget?.per }));
+  try {
+    await store.steer.setBudgets(budgets);
+    // They must outlive the loss of Redis from the first moment.
+    archiver.catchUp().catch(() => {});
+  } catch (error) {
+    warnUnlessKnown(log, error, 'Could not store the budgets.');
+    sleep(200, undefined, { signal }).then(
+      () => applyBudgets({ store, archiver }, config, signal, log),
+      () => {},
+    );
+  }
 }

@@ -15,7 +15,7 @@ export function apiBanner(config: Config, port: number, hasWorker: boolean): str
   Console     ${url}/
   Bull Board  ${url}/admin/queues
   Metrics     ${url}/metrics
-  Data        ${config.redisUrl ? 'the Redis at REDIS_URL' : config.dataDir}
+  Data        ${config.redisUrl ? 'at REDIS_URL and DATABASE_URL' : config.dataDir}${!config.redisUrl && config.databaseUrl ? ' and DATABASE_URL' : ''}
 
 In another terminal in this folder, try the simulated model, which costs nothing${authorization && ', with one of your keys in STIPEND_API_KEY'}:
 

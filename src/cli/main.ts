@@ -11,9 +11,9 @@ import type { Role } from './serve.js';
 (module as { enableCompileCache?: () => void }).enableCompileCache?.();
 
 const ROLES: Record<Role, string> = {
-  up: 'run the API and a worker, on a private Redis unless REDIS_URL is set',
-  api: 'run only the API, against REDIS_URL',
-  worker: 'run only a worker, against REDIS_URL',
+  up: 'run the API and a worker, on stores of its own unless REDIS_URL and DATABASE_URL are set',
+  api: 'run only the API, against REDIS_URL and DATABASE_URL',
+  worker: 'run only a worker, against REDIS_URL and DATABASE_URL',
 };
 
 const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));

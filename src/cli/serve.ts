@@ -1,9 +1,14 @@
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
+import { type Archive, openArchive } from '../shared/archive/archive.js';
 import type { Config } from '../shared/config/config.js';
 import { loadConfig } from '../shared/config/load-config.js';
 import { StartupError } from '../shared/config/startup-error.js';
 import { createLog, type Log } from '../shared/log.js';
 import type { Connect } from '../shared/store/connect.js';
+import { Store } from '../shared/store/store.js';
+import { pairStores } from '../shared/work/pairing.js';
 import type { RunningWorker } from '../worker/start.js';
 import { apiBanner, workerBanner } from './banner.js';
 import { checkRedis } from './redis/check-redis.js';
@@ -19,6 +24,7 @@ const WORKER_STOPPING =
 interface Context {
   config: Config;
   connect: Connect;
+  archive: Archive;
   log: Log;
 }
 
@@ -36,22 +42,33 @@ export async function serve(role: Role): Promise<void> {
       `"stipend ${role}" needs REDIS_URL, such as redis://127.0.0.1:6379; "stipend up" runs everything on a Redis of its own.`,
     );
   }
+  if (config.redisUrl && !config.databaseUrl) {
+    throw new StartupError(
+      'REDIS_URL needs DATABASE_URL beside it: postgres://user:password@host:5432/stipend for any number of machines, or sqlite:PATH for a file that the processes of one machine share.',
+    );
+  }
   const log = createLog(config);
   const redis = config.redisUrl
     ? { address: config.redisUrl, stop: undefined }
     : await startPrivateRedis(config.dataDir, log);
   const { connect, disconnectAll } = redisConnections(redis.address, log);
+  const archive = await openArchive(config.databaseUrl ?? `sqlite:${join(config.dataDir, 'stipend.db')}`);
   const running: Closable[] = [];
   try {
     await checkRedis(redis.address, log);
+    const connection = connect();
+    await pairStores({ store: new Store(connection), archive }, log);
+    connection.disconnect();
     const stopped = stopSignal(role === 'api' ? 'Stopping.' : WORKER_STOPPING);
-    console.log(await startRole(role, { config, connect, log }, running));
+    console.log(await startRole(role, { config, connect, archive, log }, running));
     await stopped;
   } finally {
     await Promise.all(
       running.map((part) => part.close().catch((err) => log.error({ err }, 'Could not stop cleanly.'))),
     );
     disconnectAll();
+    // A database that has frozen must not keep the process from ending.
+    await Promise.race([archive.close(), sleep(1000)]);
     await redis.stop?.();
   }
 }

@@ -10,7 +10,7 @@ const USUAL_PORT = 9464;
 
 interface Watched {
   registry: Registry;
-  ready(): boolean;
+  trouble(): Promise<string | undefined>;
 }
 
 /** Serves a lone worker's /healthz, /readyz and /metrics. Rejects with the error of `listen`. */
@@ -45,8 +45,8 @@ async function answer(
     throw new Refusal('forbidden', 'Without keys, Stipend answers only to a loopback Host such as 127.0.0.1.');
   }
   const path = request.url?.split('?')[0];
-  if (path === '/readyz' && !worker.ready())
-    throw new Refusal('unavailable', 'The worker has lost Redis or is stopping.');
+  const trouble = path === '/readyz' && (await worker.trouble());
+  if (trouble) throw new Refusal('unavailable', trouble);
   if (path === '/healthz' || path === '/readyz') return { type: 'application/json', body: '{"status":"ok"}' };
   if (path !== '/metrics') throw new Refusal('not_found', 'A worker serves only /healthz, /readyz and /metrics.');
   if (keys.length > 0) {

@@ -59,10 +59,14 @@ export async function startStipend({
 }: Launch & { workers?: number; redisSettings?: Record<string, string> } = {}) {
   const redis = await startRedis(redisSettings);
   if (config) writeFileSync(join(cwd, 'stipend.yaml'), stringify(config));
+  const databaseUrl = env?.DATABASE_URL ?? `sqlite:${join(cwd, 'stipend.db')}`;
   const everything: Process[] = [];
 
   async function add(role: 'up' | 'api' | 'worker', moreEnv: Launch['env'] = {}): Promise<RunningRole> {
-    const started = spawnStipend([role], { cwd, env: { REDIS_URL: redis.url, ...env, ...moreEnv } });
+    const started = spawnStipend([role], {
+      cwd,
+      env: { REDIS_URL: redis.url, DATABASE_URL: databaseUrl, ...env, ...moreEnv },
+    });
     everything.push(started);
     return { ...started, ...(await whenServing(started, env?.STIPEND_API_KEY)) };
   }
@@ -83,6 +87,7 @@ export async function startStipend({
     url: api.url,
     cwd,
     redis,
+    databaseUrl,
     api,
     workers: startedWorkers,
     /** Starts one more process in the pool. `{ PORT: String(api.port) }` puts an API back at the same address. */

@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { rowId } from '../../shared/domain/ids.js';
 import { toUsd } from '../../shared/domain/money.js';
 import { hasEnded } from '../../shared/domain/status.js';
-import type { BatchRecord, JobRecord } from '../../shared/store/records.js';
-import type { Store } from '../../shared/store/store.js';
+import type { BatchRecord } from '../../shared/store/records.js';
+import { readStoredJobs } from '../../shared/work/read-jobs.js';
+import type { Stores } from '../../shared/work/stores.js';
 
 const SAMPLE_ROWS = 1000;
 
@@ -14,15 +15,14 @@ export const costSampleSchema = z.object({
 });
 
 /** One read of at most SAMPLE_ROWS job records, however large the batch. */
-export async function sampleCosts(store: Store, batch: BatchRecord): Promise<z.infer<typeof costSampleSchema>> {
+export async function sampleCosts(stores: Stores, batch: BatchRecord): Promise<z.infer<typeof costSampleSchema>> {
   const { total, completed = 0, stopped = 0, failed = 0 } = batch;
   const ended = completed + stopped + failed;
   // Rows start in input order, so a sample of the whole of a young batch would find almost none that has ended.
   const reach = Math.min(total, Math.max(SAMPLE_ROWS, ended + SAMPLE_ROWS / 2));
   const size = Math.min(reach, SAMPLE_ROWS);
   const ids = Array.from({ length: size }, (_, i) => rowId(batch.id, Math.floor((i * reach) / size) + 1));
-  const jobs = (await store.records<JobRecord>(ids))
-    .filter((job) => job !== undefined)
+  const jobs = (await readStoredJobs(stores, ids))
     .filter((job) => hasEnded(job.status) && job.status !== 'cancelled' && !job.unpriced)
     .sort((a, b) => (a.spent_usd ?? 0) - (b.spent_usd ?? 0));
   return {

@@ -1,16 +1,18 @@
 import { z } from 'zod';
 import { batchSchema } from '../../shared/domain/batch.js';
 import { jobSchema } from '../../shared/domain/job.js';
-import { describeBatches, readOpenBatches } from '../../shared/store/batches.js';
+import { listSingleJobs } from '../../shared/work/listing.js';
+import { describeBatches, readOpenBatches } from '../../shared/work/read-batches.js';
+import { showWholeJobs } from '../../shared/work/read-jobs.js';
 import { type Route, route } from '../http/route.js';
 import { findBatch, findJob } from '../routes/find.js';
-import { idQuery } from '../routes/queries.js';
+import { fillPage, idQuery } from '../routes/queries.js';
 import { costSampleSchema, sampleCosts } from './cost-sample.js';
 import { sendFile } from './files.js';
-import { listSingleJobs } from './single-jobs.js';
 import { readSteps, stepsSchema } from './steps.js';
 
 const MAX_OPEN_BATCHES = 100;
+const SINGLE_JOBS_A_PAGE = 10;
 
 /** The page, and the few readings that it needs and that /v1 has no cheap way to give. */
 export const consoleRoutes: Route[] = [
@@ -45,12 +47,12 @@ export const consoleRoutes: Route[] = [
     summary: `For the console: up to ${MAX_OPEN_BATCHES} open batches, however old, with the running ones first.`,
     access: 'user',
     returns: z.object({ data: z.array(batchSchema) }),
-    async handle({ services: { store }, caller }) {
-      const open = (await readOpenBatches(store))
+    async handle({ services, caller }) {
+      const open = (await readOpenBatches(services))
         .filter((batch) => !caller.sees || batch.owner === caller.sees)
         .reverse()
         .sort((a, b) => Number(b.status === 'running') - Number(a.status === 'running'));
-      return { data: await describeBatches(store, open.slice(0, MAX_OPEN_BATCHES)) };
+      return { data: (await fillPage(describeBatches(services, open), MAX_OPEN_BATCHES)).data };
     },
   }),
   route({
@@ -60,7 +62,12 @@ export const consoleRoutes: Route[] = [
     access: 'user',
     query: z.strictObject({ after: idQuery.describe('The `next` of the page before.') }),
     returns: z.object({ data: z.array(jobSchema), next: z.string().nullable() }),
-    handle: ({ services, caller, query }) => listSingleJobs(services.store, caller.sees, query.after),
+    async handle({ services, caller, query }) {
+      await services.archiver.catchUp();
+      const jobs = listSingleJobs(services, { owner: caller.sees, withoutSubAgents: true }, query.after);
+      const { data, has_more } = await fillPage(showWholeJobs(services, jobs), SINGLE_JOBS_A_PAGE);
+      return { data, next: has_more ? data.at(-1)?.id : null };
+    },
   }),
   route({
     method: 'get',
@@ -68,7 +75,7 @@ export const consoleRoutes: Route[] = [
     summary: "For the console: what a batch's ended jobs cost, from an even sample if there are many.",
     access: 'user',
     returns: costSampleSchema,
-    handle: async (call) => sampleCosts(call.services.store, await findBatch(call)),
+    handle: async (call) => sampleCosts(call.services, await findBatch(call)),
   }),
   route({
     method: 'get',
@@ -77,6 +84,6 @@ export const consoleRoutes: Route[] = [
     access: 'user',
     query: z.strictObject({ from: z.coerce.number().int().min(0).default(0).describe('Steps already read.') }),
     returns: stepsSchema,
-    handle: async (call) => readSteps(call.services.store, await findJob(call), call.query.from),
+    handle: async (call) => readSteps(call.services, await findJob(call), call.query.from),
   }),
 ];

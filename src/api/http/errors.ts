@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Config } from '../../shared/config/config.js';
 import { withoutSecrets } from '../../shared/config/secrets.js';
 import { invalid, Refusal, type RowProblem } from '../../shared/domain/refusal.js';
+import { describeRedisFault } from '../../shared/store/faults.js';
 import type { Services } from '../services.js';
 
 export const errorSchema = z.object({
@@ -24,20 +25,14 @@ export interface Failure {
 
 const BUG: Failure = { status: 500, code: 'internal_error', message: 'Stipend itself failed. Its log says why.' };
 
-/** What ioredis and Redis say when a command could not be carried out through no fault of ours. */
-const REDIS_AWAY =
-  /^(Command timed out|Stream isn't writeable|Connection is closed|Command aborted|Reached the max retries|LOADING|BUSY|READONLY|MISCONF)/;
-
 /** The refusal that an error amounts to, or undefined for a bug. */
 export function asRefusal(error: unknown): Refusal | undefined {
   if (error instanceof Refusal) return error;
   if (error instanceof URIError) return invalid(null, 'The path is not valid percent-encoding.');
-  const message = error instanceof Error ? error.message : '';
-  if (message.startsWith('OOM'))
-    return new Refusal('unavailable', 'Redis is full. Delete ended batches, or raise its maxmemory.');
-  return REDIS_AWAY.test(message)
-    ? new Refusal('unavailable', 'Redis is not answering. Try again shortly.')
-    : undefined;
+  if ((error as NodeJS.ErrnoException | undefined)?.code === 'ENOSPC')
+    return new Refusal('unavailable', 'The disk for temporary files is full. Nothing was stored.');
+  const fault = describeRedisFault(error);
+  return fault ? new Refusal('unavailable', `${fault} Try again shortly.`) : undefined;
 }
 
 export function answerErrors({ config, log }: Services): ErrorRequestHandler {

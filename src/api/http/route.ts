@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
 import type { Express, Request, Response } from 'express';
 import { z } from 'zod';
-import { canonicalJson, stringifyJson } from '../../shared/domain/json.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import { invalid, parseOrRefuse } from '../../shared/domain/refusal.js';
 import type { Services } from '../services.js';
 import type { Submitter } from '../submit/intake.js';
+import { Fingerprint, type Submission } from '../submit/intake.js';
 import { type Access, admit, type Caller } from './access.js';
 import { parseJsonBody, readBodyText } from './json-body.js';
 import { paced } from './pacing.js';
@@ -69,16 +69,14 @@ export function mountRoute(app: Express, route: Route, services: Services): void
   });
 }
 
-/** `parts` stand for the request, so that a repeated Idempotency-Key with another one can be refused. */
-export async function submitterOf(
-  { caller, request }: Pick<Call, 'caller' | 'request'>,
-  ...parts: (Iterable<unknown> | AsyncIterable<unknown>)[]
-): Promise<Submitter> {
-  const key = request.get('idempotency-key');
-  if (!key) return { owner: caller.owner };
-  if (key.length > MAX_IDEMPOTENCY_KEY)
+export function submitterOf({ caller, request }: Pick<Call, 'caller' | 'request'>): Submitter {
+  const idempotencyKey = request.get('idempotency-key') || undefined;
+  if (idempotencyKey && idempotencyKey.length > MAX_IDEMPOTENCY_KEY)
     throw invalid('Idempotency-Key', `An Idempotency-Key may have at most ${MAX_IDEMPOTENCY_KEY} characters.`);
-  const hash = createHash('sha256');
-  for (const values of parts) for await (const value of values) hash.update(canonicalJson(value));
-  return { owner: caller.owner, idempotency: { key, fingerprint: hash.digest('base64url') } };
+  return { owner: caller.owner, idempotencyKey };
+}
+
+/** For a request that is all in its body. */
+export function submissionOf(call: Pick<Call, 'caller' | 'request' | 'body'>): Submission {
+  return new Fingerprint(submitterOf(call)).add(call.body).submission();
 }

@@ -71,5 +71,5 @@ export async function* limitedBody(
 }
 
 function uploadTooLarge(): Refusal {
-  return new Refusal('too_large', `A batch may be at most ${MAX_BATCH_BYTES / 2 ** 20} MB. Split it into several.`);
+  return new Refusal('too_large', `A batch may be at most ${MAX_BATCH_BYTES / 2 ** 30} GB. Split it into several.`);
 }

@@ -1,11 +1,12 @@
 import type { Batch, BatchError } from 'openai/resources/batches';
+import type { ObjectKind, Owned } from '../../shared/archive/objects.js';
 import { parseId } from '../../shared/domain/ids.js';
-import { readAbout, readBatchRecords } from '../../shared/store/batches.js';
-import { listBatches } from '../../shared/store/listing.js';
+import { parseJson } from '../../shared/domain/json.js';
 import { type BatchRecord, usageOf } from '../../shared/store/records.js';
-import type { Store } from '../../shared/store/store.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { listBatches } from '../../shared/work/listing.js';
+import { readBatchRecords } from '../../shared/work/read-batches.js';
 import { unixTime } from './protocol.js';
-import { Shelf, type Shelved } from './shelf.js';
 
 /** What `batches.create` was given, and every batch object repeats. */
 export type Origin = Pick<Batch, 'input_file_id' | 'endpoint' | 'completion_window' | 'metadata'>;
@@ -15,41 +16,42 @@ export interface AcceptedBatch extends BatchRecord {
 }
 
 /** A file that failed validation stores no work, but the protocol still shows it as a batch. */
-export interface FailedBatch extends Shelved {
+export interface FailedBatch extends Owned {
   origin: Origin;
   created_at: number;
   errors: BatchError[];
 }
 
-export const failedBatches = new Shelf<FailedBatch>('failed-batches');
+export const FAILED_BATCHES: ObjectKind<FailedBatch> = { name: 'failed-batch' };
 
 export type ResultKind = 'output' | 'error';
 
 /** Batches that came through `/v1/batches` have no input file, and are not shown here. */
 export async function readAccepted(
-  store: Store,
+  backend: Backend,
   id: string,
   sees: string | undefined,
 ): Promise<AcceptedBatch | undefined> {
-  const [batch] = parseId(id)?.kind === 'batch' ? await readBatchRecords(store, [id]) : [];
-  return batch && (!sees || batch.owner === sees) ? withOrigin(store, batch) : undefined;
+  const [batch] = parseId(id)?.kind === 'batch' ? await readBatchRecords(backend, [id]) : [];
+  return batch && (!sees || batch.owner === sees) ? withOrigin(backend, batch) : undefined;
 }
 
 /** Newest first. */
 export async function* listAccepted(
-  store: Store,
+  backend: Backend,
   sees: string | undefined,
   after?: string,
 ): AsyncGenerator<AcceptedBatch> {
-  for await (const record of listBatches(store, { owner: sees, after })) {
-    const batch = await withOrigin(store, record);
+  await backend.archiver.catchUp();
+  for await (const record of listBatches(backend, { owner: sees, before: after, withOrigin: true })) {
+    const batch = await withOrigin(backend, record);
     if (batch) yield batch;
   }
 }
 
-async function withOrigin(store: Store, batch: BatchRecord): Promise<AcceptedBatch | undefined> {
-  const origin = (await readAbout(store, batch.id))?.origin as Origin | undefined;
-  return origin && { ...batch, origin };
+async function withOrigin({ archive }: Backend, batch: BatchRecord): Promise<AcceptedBatch | undefined> {
+  const origin = await archive.batches.text(batch.id, 'origin');
+  return origin ? { ...batch, origin: parseJson(origin) } : undefined;
 }
 
 /** A batch has a result file once it has ended, if any line belongs in it. */

@@ -1,14 +1,14 @@
 import { z } from 'zod';
-import { takePage } from '../../shared/store/listing.js';
 import { cancelWork } from '../../shared/work/end-work.js';
+import { takePage } from '../../shared/work/listing.js';
 import { type Call, type Route, route } from '../http/route.js';
 import { found } from '../routes/find.js';
 import { idQuery } from '../routes/queries.js';
 import {
   type AcceptedBatch,
   batchObject,
+  FAILED_BATCHES,
   type FailedBatch,
-  failedBatches,
   listAccepted,
   readAccepted,
 } from './batch-object.js';
@@ -32,8 +32,11 @@ export const openAiBatchRoutes: Route[] = [
     access: 'user',
     query: z.strictObject({ limit: limitSchema(20, 100), after: idQuery }),
     returns: openAiObject('list'),
-    async handle({ services: { store }, caller: { sees }, query: { limit, after } }) {
-      const batches = newestFirst(listAccepted(store, sees, after), failedBatches.list(store, sees, after));
+    async handle({ services, caller: { sees }, query: { limit, after } }) {
+      const batches = newestFirst(
+        listAccepted(services, sees, after),
+        services.archive.objects.list(FAILED_BATCHES, sees, after),
+      );
       const { items, hasMore } = await takePage(batches, limit);
       return listOf(items.map(batchObject), hasMore);
     },
@@ -54,12 +57,16 @@ export const openAiBatchRoutes: Route[] = [
     returns: openAiObject('batch'),
     async handle(call) {
       const batch = await find(call);
-      if (!('errors' in batch)) await cancelWork(call.services.store, batch, 'The batch was cancelled on request.');
+      if (!('errors' in batch)) await cancelWork(call.services, batch, 'The batch was cancelled on request.');
       return batchObject(await find(call));
     },
   }),
 ];
 
-async function find({ services: { store }, caller: { sees }, id }: Call): Promise<AcceptedBatch | FailedBatch> {
-  return found((await readAccepted(store, id, sees)) ?? (await failedBatches.get(store, id, sees)), 'batch', id);
+async function find({ services, caller: { sees }, id }: Call): Promise<AcceptedBatch | FailedBatch> {
+  return found(
+    (await readAccepted(services, id, sees)) ?? (await services.archive.objects.get(FAILED_BATCHES, id, sees)),
+    'batch',
+    id,
+  );
 }

@@ -3,12 +3,14 @@ import { jobFieldsSchema } from '../../shared/domain/job-request.js';
 import { jsonObjectSchema } from '../../shared/domain/messages.js';
 import { parseOrRefuse } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
-import type { JobRecord, PeriodRecord } from '../../shared/store/records.js';
+import type { JobRecord } from '../../shared/store/records.js';
 import { cancelWork } from '../../shared/work/end-work.js';
+import { readPoolPause } from '../../shared/work/read-batches.js';
+import { readWholeJobs, showWholeJob } from '../../shared/work/read-jobs.js';
 import { type Failure, sendError } from '../http/errors.js';
-import { type Call, type Route, route, submitterOf } from '../http/route.js';
+import { type Call, type Route, route, submissionOf } from '../http/route.js';
 import { fieldsFromChatRequest } from '../input/chat-request.js';
-import { findJob, isAtRest, showJob } from '../routes/find.js';
+import { findJob, found, isAtRest } from '../routes/find.js';
 import { submitJob } from '../submit/submit-job.js';
 import { refuseWaiting } from './approvals.js';
 import { completionOf, hasAnswer } from './completion.js';
@@ -31,13 +33,18 @@ export const chatRoute: Route = route({
     refuseWaiting(services.resolver, fields);
     // From here on the job may exist, and a retry would be paid for again.
     response.set('x-should-retry', 'false');
-    const id = await submitJob(services, fields, await submitterOf(call, [body]), { never_wait: true });
+    const id = await submitJob(services, fields, submissionOf(call), { never_wait: true });
     response.set('x-request-id', id);
 
     const interruption = await runToEnd({ ...call, id });
-    const job = await showJob({ ...call, id });
-    if (hasAnswer(job)) return completionOf(services.store, job);
-    return sendError(call.request, response, services.config, interruption ?? failureOf(job));
+    const whole = found((await readWholeJobs(services, [id]))[0], 'job', id);
+    if (hasAnswer(whole.record)) return completionOf(services, whole);
+    return sendError(
+      call.request,
+      response,
+      services.config,
+      interruption ?? failureOf(await showWholeJob(services, whole)),
+    );
   },
 });
 
@@ -47,12 +54,12 @@ async function runToEnd(call: Call): Promise<Failure | undefined> {
   const job = await services.watcher
     .until(id, gone, () => findJob(call), isAtRest)
     .catch((error) => {
-      cancelWork(services.store, { id }, 'The request that waited for it broke down.').catch(() => {});
+      cancelWork(services, { id }, 'The request that waited for it broke down.').catch(() => {});
       throw error;
     });
   if (hasEnded(job.status)) return undefined;
   const failure = await whyLeftOpen(call, job);
-  await cancelWork(services.store, job, failure.message);
+  await cancelWork(services, job, failure.message);
   return failure;
 }
 
@@ -63,8 +70,7 @@ async function whyLeftOpen({ services, gone }: Call, { status, detail }: JobReco
   }
   const message = `${detail} This protocol cannot wait, so the job was cancelled.`;
   if (status === 'waiting') return { status: 409, code: 'conflict', message };
-  const pool = await services.store.record<PeriodRecord>('pool');
-  return pool?.halt
+  return (await readPoolPause(services))
     ? { status: 503, code: 'pool_paused', message }
     : { status: 429, code: 'budget_exhausted', message };
 }

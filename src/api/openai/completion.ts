@@ -3,8 +3,9 @@ import type { Job } from '../../shared/domain/job.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { ReplyEntry } from '../../shared/domain/log.js';
 import { textOf } from '../../shared/domain/messages.js';
-import { readLastReply } from '../../shared/store/logs.js';
-import type { Store } from '../../shared/store/store.js';
+import { showWholeJob, type WholeJob } from '../../shared/work/read-jobs.js';
+import { readLastReply } from '../../shared/work/read-logs.js';
+import type { Stores } from '../../shared/work/stores.js';
 import { unixTime } from './protocol.js';
 
 export interface Completion extends ChatCompletion {
@@ -16,14 +17,15 @@ export function hasAnswer({ status }: Pick<Job, 'status'>): boolean {
 }
 
 /** The whole loop of a job that has an answer, as one completion. */
-export async function completionOf(store: Store, job: Job): Promise<Completion> {
+export async function completionOf(stores: Stores, whole: WholeJob): Promise<Completion> {
+  const job = await showWholeJob(stores, whole);
   const { input_tokens, cached_input_tokens, output_tokens, total_tokens, cost_usd } = job.usage;
   return {
     id: job.id.replace('job_', 'chatcmpl-'),
     object: 'chat.completion',
     created: unixTime(Date.parse(job.created_at)),
     model: job.model,
-    choices: [choiceOf(job, await readLastReply(store, job.id))],
+    choices: [choiceOf(job, await readLastReply(stores, whole.record))],
     usage: {
       prompt_tokens: input_tokens,
       completion_tokens: output_tokens,

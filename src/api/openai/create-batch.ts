@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { BatchError } from 'openai/resources/batches';
 import { z } from 'zod';
+import type { ObjectKind, Owned } from '../../shared/archive/objects.js';
 import type { Row } from '../../shared/domain/batch.js';
 import { newId } from '../../shared/domain/ids.js';
 import { type Budget, budgetSchema, jobFieldsSchema } from '../../shared/domain/job-request.js';
@@ -9,16 +10,16 @@ import type { Resolver } from '../../shared/work/resolver.js';
 import { type Call, submitterOf } from '../http/route.js';
 import { readRows } from '../input/rows.js';
 import { found } from '../routes/find.js';
-import { deadlineForNewWork, type Submitter } from '../submit/intake.js';
+import type { Submitter } from '../submit/intake.js';
 import { submitBatch } from '../submit/submit-batch.js';
 import { refuseWaiting } from './approvals.js';
-import { failedBatches } from './batch-object.js';
+import { FAILED_BATCHES } from './batch-object.js';
 import { retentionMs } from './protocol.js';
-import { OPENAI_PREFIX } from './shelf.js';
-import { openUpload, uploads } from './uploads.js';
+import { openUpload, UPLOADS } from './uploads.js';
 
 /** The client gives each of its three tries ten minutes. */
-const RETRY_WINDOW_SECONDS = 1800;
+const RETRY_WINDOW_MS = 1_800_000;
+const LAST_TRIES: ObjectKind<Owned & { key: string }> = { name: 'last-try' };
 
 export const createBatchSchema = z.strictObject({
   input_file_id: z.string(),
@@ -36,22 +37,21 @@ type CreateBatch = z.infer<typeof createBatchSchema>;
 /** Returns the id of the batch, which is a failed one if the file does not pass validation. */
 export async function createBatch(call: Call<unknown, CreateBatch>): Promise<string> {
   const { services, caller, body } = call;
-  const { store, resolver, config } = services;
+  const { archive, resolver, config } = services;
   const { input_file_id, endpoint, completion_window } = body;
   const metadata = body.metadata && Object.fromEntries(Object.entries(body.metadata).map(([k, v]) => [k, String(v)]));
   const origin = { input_file_id, endpoint, completion_window, metadata };
   const options = { budget: budgetIn(metadata ?? {}), metadata: metadata ?? {} };
-  const file = found(await uploads.get(store, input_file_id, caller.sees), 'uploaded file', input_file_id);
-  const lines = readRows(() => openUpload(store, file), { filename: file.filename });
-  const rows = (): AsyncIterable<Row> => withoutWaiting(resolver, lines);
-  await deadlineForNewWork(store);
+  const file = found(await archive.objects.get(UPLOADS, input_file_id, caller.sees), 'uploaded file', input_file_id);
+  const lines = readRows(() => openUpload(archive, file), { filename: file.filename });
+  const rows = withoutWaiting(resolver, lines);
   const submitter = await submitterAcrossRetries(call);
   try {
-    return await submitBatch(services, { options, rows, neverPause: true, origin }, submitter);
+    return await submitBatch(services, { options, rows, neverPause: true, origin, standsFor: body }, submitter);
   } catch (error) {
     if (!(error instanceof Refusal) || !['invalid_request', 'too_large'].includes(error.code)) throw error;
     const failed = { id: newId('batch'), owner: caller.owner, origin, created_at: Date.now(), errors: errorsOf(error) };
-    await failedBatches.put(store, failed, retentionMs(config));
+    await archive.objects.put(FAILED_BATCHES, failed, Date.now() + retentionMs(config));
     return failed.id;
   }
 }
@@ -77,16 +77,16 @@ function budgetIn({ budget_usd, ...others }: Record<string, string>): Budget | u
  */
 async function submitterAcrossRetries(call: Call): Promise<Submitter> {
   const { services, caller, request, body } = call;
-  const submitter = await submitterOf(call, [body]);
-  if (submitter.idempotency) return submitter;
-  const fingerprint = createHash('sha256')
+  const submitter = submitterOf(call);
+  if (submitter.idempotencyKey) return submitter;
+  const { objects } = services.archive;
+  const id = createHash('sha256')
     .update(JSON.stringify([caller.owner, body]))
     .digest('base64url');
-  const lastTry = `${OPENAI_PREFIX}last-try:${fingerprint}`;
   const isRetry = Number(request.get('x-stainless-retry-count')) > 0;
-  const key = (isRetry && (await services.store.redis.get(lastTry))) || randomUUID();
-  await services.store.redis.set(lastTry, key, 'EX', RETRY_WINDOW_SECONDS);
-  return { ...submitter, idempotency: { key, fingerprint } };
+  const key = (isRetry && (await objects.get(LAST_TRIES, id))?.key) || randomUUID();
+  await objects.put(LAST_TRIES, { id, owner: caller.owner, key }, Date.now() + RETRY_WINDOW_MS);
+  return { ...submitter, idempotencyKey: key };
 }
 
 async function* withoutWaiting(resolver: Resolver, rows: AsyncIterable<Row>): AsyncGenerator<Row> {

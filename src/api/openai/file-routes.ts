@@ -2,12 +2,11 @@ import { pipeline } from 'node:stream/promises';
 import type { FileObject } from 'openai/resources/files';
 import { z } from 'zod';
 import { parseOrRefuse } from '../../shared/domain/refusal.js';
-import { takePage } from '../../shared/store/listing.js';
+import { takePage } from '../../shared/work/listing.js';
 import { type Call, type Route, route } from '../http/route.js';
 import { readUpload } from '../input/multipart.js';
 import { found } from '../routes/find.js';
 import type { Services } from '../services.js';
-import { deadlineForNewWork } from '../submit/intake.js';
 import { BASE_PATH, limitSchema, listOf, newestFirst, openAiObject, retentionMs, unixTime } from './protocol.js';
 import {
   hideResultFile,
@@ -17,7 +16,7 @@ import {
   resultBytes,
   resultLines,
 } from './result-files.js';
-import { openUpload, removeUpload, type StoredFile, storeUpload, uploads } from './uploads.js';
+import { openUpload, removeUpload, type StoredFile, storeUpload, UPLOADS } from './uploads.js';
 
 type AnyFile = StoredFile | ResultFile;
 
@@ -50,8 +49,7 @@ export const fileRoutes: Route[] = [
       try {
         const form = parseOrRefuse(formSchema, Object.fromEntries(fields));
         const keepMs = Math.min(retentionMs(services.config), (form['expires_after[seconds]'] ?? Infinity) * 1000);
-        await deadlineForNewWork(services.store);
-        return await fileObject(services, await storeUpload(services.store, file.open(), { owner, filename, keepMs }));
+        return await fileObject(services, await storeUpload(services, file.open(), { owner, filename, keepMs }));
       } finally {
         await file.close();
       }
@@ -89,7 +87,7 @@ export const fileRoutes: Route[] = [
     async handle(call) {
       const { services, response } = call;
       const file = await findFile(call);
-      const content = 'batch' in file ? resultLines(services.store, file) : openUpload(services.store, file);
+      const content = 'batch' in file ? resultLines(services, file) : openUpload(services.archive, file);
       await pipeline(content, response.type('application/octet-stream')).catch((error) => {
         if (error.code !== 'ERR_STREAM_PREMATURE_CLOSE') throw error;
       });
@@ -102,23 +100,27 @@ export const fileRoutes: Route[] = [
     access: 'user',
     returns: openAiObject('file'),
     async handle(call) {
-      const { store, config } = call.services;
+      const { archive, config } = call.services;
       const file = await findFile(call);
-      await ('batch' in file ? hideResultFile(store, file, retentionMs(config)) : removeUpload(store, file));
+      await ('batch' in file ? hideResultFile(archive, file, retentionMs(config)) : removeUpload(archive, file));
       return { id: file.id, object: 'file', deleted: true };
     },
   }),
 ];
 
-async function findFile({ services: { store }, caller: { sees }, id }: Call): Promise<AnyFile> {
-  return found((await uploads.get(store, id, sees)) ?? (await readResultFile(store, id, sees)), 'file', id);
+async function findFile({ services, caller: { sees }, id }: Call): Promise<AnyFile> {
+  return found(
+    (await services.archive.objects.get(UPLOADS, id, sees)) ?? (await readResultFile(services, id, sees)),
+    'file',
+    id,
+  );
 }
 
 type ListCall = Call<z.infer<typeof listQuery>>;
 
-async function* listFiles({ services: { store }, caller, query }: ListCall, after?: string): AsyncGenerator<AnyFile> {
-  const inputs = uploads.list(store, caller.sees, after);
-  const results = listResultFiles(store, caller.sees, after);
+async function* listFiles({ services, caller, query }: ListCall, after?: string): AsyncGenerator<AnyFile> {
+  const inputs = services.archive.objects.list(UPLOADS, caller.sees, after);
+  const results = listResultFiles(services, caller.sees, after);
   if (!query.purpose) yield* newestFirst(inputs, results);
   if (query.purpose === 'batch') yield* inputs;
   if (query.purpose === 'batch_output') yield* results;
@@ -135,7 +137,8 @@ async function* oldestFirst(call: ListCall): AsyncGenerator<AnyFile> {
   yield* page.reverse();
 }
 
-async function fileObject({ store, config }: Services, file: AnyFile): Promise<FileObject> {
+async function fileObject(services: Services, file: AnyFile): Promise<FileObject> {
+  const { config } = services;
   const common = { id: file.id, object: 'file', status: 'processed' } as const;
   if (!('batch' in file)) {
     const times = { created_at: unixTime(file.createdAt), expires_at: unixTime(file.expiresAt) };
@@ -146,7 +149,7 @@ async function fileObject({ store, config }: Services, file: AnyFile): Promise<F
     ...common,
     purpose: 'batch_output',
     filename: `${id}_${file.kind}.jsonl`,
-    bytes: await resultBytes(store, file, retentionMs(config)),
+    bytes: await resultBytes(services, file, retentionMs(config)),
     created_at: unixTime(finished_at),
     expires_at: unixTime(finished_at + retentionMs(config)),
   };

@@ -1,16 +1,16 @@
-import type { Job } from '../../shared/domain/job.js';
+import type { Archive } from '../../shared/archive/archive.js';
+import type { ObjectKind, Owned } from '../../shared/archive/objects.js';
 import { stringifyJson } from '../../shared/domain/json.js';
-import { readRows } from '../../shared/store/batches.js';
-import { describeJobs } from '../../shared/store/jobs.js';
-import { keys } from '../../shared/store/keys.js';
-import { portions } from '../../shared/store/portions.js';
 import type { BatchRecord } from '../../shared/store/records.js';
-import type { Store } from '../../shared/store/store.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { readResults } from '../../shared/work/listing.js';
+import { showWholeJob, type WholeJob } from '../../shared/work/read-jobs.js';
 import { listAccepted, type ResultKind, readAccepted, resultFileId } from './batch-object.js';
 import { completionOf, hasAnswer } from './completion.js';
-import { OPENAI_PREFIX } from './shelf.js';
 
 const KINDS_BY_ID = ['output', 'error'] as const;
+const SIZES: ObjectKind<Owned & { bytes: number }> = { name: 'result-size' };
+const DELETED: ObjectKind<Owned> = { name: 'deleted-result' };
 const CODE_BY_CAUSE = { request: 'batch_cancelled', budget: 'budget_exhausted', fault: 'batch_fault' };
 
 /** A view of an ended batch's rows. Nothing of it is stored but its size, and whether it was deleted. */
@@ -21,65 +21,64 @@ export interface ResultFile {
 }
 
 export async function readResultFile(
-  store: Store,
+  backend: Backend,
   id: string,
   sees: string | undefined,
 ): Promise<ResultFile | undefined> {
-  const batch = await readAccepted(store, batchIdOf(id), sees);
-  return batch && (await filesOf(store, batch)).find((file) => file.id === id);
+  const batch = await readAccepted(backend, batchIdOf(id), sees);
+  return batch && (await filesOf(backend, batch)).find((file) => file.id === id);
 }
 
 /** Newest first. */
 export async function* listResultFiles(
-  store: Store,
+  backend: Backend,
   sees: string | undefined,
   after?: string,
 ): AsyncGenerator<ResultFile> {
   const afterBatch = after && batchIdOf(after);
-  const sibling = after?.endsWith('-output') && (await readResultFile(store, after.replace(/output$/, 'error'), sees));
+  const sibling =
+    after?.endsWith('-output') && (await readResultFile(backend, after.replace(/output$/, 'error'), sees));
   if (sibling) yield sibling;
-  for await (const batch of listAccepted(store, sees, afterBatch)) yield* await filesOf(store, batch);
+  for await (const batch of listAccepted(backend, sees, afterBatch)) yield* await filesOf(backend, batch);
 }
 
-/** In input order, a page of lines at a time. */
-export async function* resultLines(store: Store, { batch, kind }: ResultFile): AsyncGenerator<string> {
-  for await (const rows of readRows(store, batch)) {
-    const wanted = rows.filter((row) => hasAnswer(row) === (kind === 'output'));
-    for (const portion of await portions(store, wanted, (row) => keys.spec(row.id))) {
-      const jobs = await describeJobs(store, portion);
-      yield* await Promise.all(jobs.map(async (job) => `${stringifyJson(await lineOf(store, batch, job))}\n`));
-    }
+/** In input order. */
+export async function* resultLines(backend: Backend, { batch, kind }: ResultFile): AsyncGenerator<string> {
+  for await (const job of readResults(backend, batch)) {
+    if (hasAnswer(job.record) === (kind === 'output')) yield `${stringifyJson(await lineOf(backend, batch, job))}\n`;
   }
 }
 
 /** Measuring takes a pass over the rows, so it is done once. */
-export async function resultBytes(store: Store, file: ResultFile, keepMs: number): Promise<number> {
-  const known = await store.redis.get(noteKey(file, 'bytes'));
-  if (known) return Number(known);
+export async function resultBytes(backend: Backend, file: ResultFile, keepMs: number): Promise<number> {
+  const { objects } = backend.archive;
+  const known = await objects.get(SIZES, noteId(file));
+  if (known) return known.bytes;
   let bytes = 0;
-  for await (const line of resultLines(store, file)) bytes += Buffer.byteLength(line);
-  await store.redis.set(noteKey(file, 'bytes'), bytes, 'PX', keepMs);
+  for await (const line of resultLines(backend, file)) bytes += Buffer.byteLength(line);
+  await objects.put(SIZES, { id: noteId(file), owner: file.batch.owner, bytes }, Date.now() + keepMs);
   return bytes;
 }
 
 /** The results themselves stay with their batch. */
-export async function hideResultFile(store: Store, file: ResultFile, keepMs: number): Promise<void> {
-  await store.redis.set(noteKey(file, 'deleted'), 1, 'PX', keepMs);
+export async function hideResultFile({ objects }: Archive, file: ResultFile, keepMs: number): Promise<void> {
+  await objects.put(DELETED, { id: noteId(file), owner: file.batch.owner }, Date.now() + keepMs);
 }
 
-async function filesOf(store: Store, batch: BatchRecord): Promise<ResultFile[]> {
+async function filesOf(backend: Backend, batch: BatchRecord): Promise<ResultFile[]> {
   const files = KINDS_BY_ID.flatMap((kind) => {
     const id = resultFileId(batch, kind);
     return id ? { id, kind, batch } : [];
   });
-  const deleted = await Promise.all(files.map((file) => store.redis.exists(noteKey(file, 'deleted'))));
+  const deleted = await Promise.all(files.map((file) => backend.archive.objects.get(DELETED, noteId(file))));
   return files.filter((_, i) => !deleted[i]);
 }
 
-async function lineOf(store: Store, { cancel_cause }: BatchRecord, job: Job): Promise<object> {
+async function lineOf(backend: Backend, { cancel_cause }: BatchRecord, whole: WholeJob): Promise<object> {
+  const job = await showWholeJob(backend, whole);
   const line = { id: job.id.replace('job_', 'batch_req_'), custom_id: job.custom_id };
   if (hasAnswer(job)) {
-    const response = { status_code: 200, request_id: job.id, body: await completionOf(store, job) };
+    const response = { status_code: 200, request_id: job.id, body: await completionOf(backend, whole) };
     return { ...line, response, error: null };
   }
   const code = cancel_cause ? CODE_BY_CAUSE[cancel_cause] : 'cancelled';
@@ -91,6 +90,6 @@ function batchIdOf(fileId: string): string {
 }
 
 /** A batch whose rows are retried ends again, with other results. */
-function noteKey({ id, batch }: ResultFile, note: 'bytes' | 'deleted'): string {
-  return `${OPENAI_PREFIX}${note}:${id}:${batch.finished_at}`;
+function noteId({ id, batch }: ResultFile): string {
+  return `${id}:${batch.finished_at}`;
 }

@@ -1,14 +1,14 @@
 import { Readable } from 'node:stream';
+import type { Archive } from '../../shared/archive/archive.js';
+import type { ObjectKind, Owned } from '../../shared/archive/objects.js';
 import { newId } from '../../shared/domain/ids.js';
 import { Refusal } from '../../shared/domain/refusal.js';
-import type { Store } from '../../shared/store/store.js';
-import { deadlineForNewWork } from '../submit/intake.js';
-import { commit, OPENAI_PREFIX, Shelf, type Shelved } from './shelf.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { requireHealthyStores } from '../submit/intake.js';
 
-/** How long the chunks of an upload outlive an API that died while it stored them. */
-const LEASE_MS = 30_000;
+const PART_BYTES = 1024 * 1024;
 
-export interface StoredFile extends Shelved {
+export interface StoredFile extends Owned {
   filename: string;
   bytes: number;
   chunks: number;
@@ -16,53 +16,57 @@ export interface StoredFile extends Shelved {
   expiresAt: number;
 }
 
-export const uploads = new Shelf<StoredFile>('files');
+export const UPLOADS: ObjectKind<StoredFile> = { name: 'file' };
 
-/** Whole or not at all: the chunks are staged under a lease, and one write makes the file exist. */
+/** Whole or not at all: the file exists once its description is stored, which comes last. */
 export async function storeUpload(
-  store: Store,
+  backend: Backend,
   content: AsyncIterable<Buffer>,
   { owner, filename, keepMs }: Pick<StoredFile, 'owner' | 'filename'> & { keepMs: number },
 ): Promise<StoredFile> {
-  const { redis } = store;
+  const { files, objects } = backend.archive;
+  const createdAt = Date.now();
   const id = newId('batch').replace('batch_', 'file-');
-  const key = contentKey(id);
-  let [chunks, bytes] = [0, 0];
+  const file = { id, owner, filename, bytes: 0, chunks: 0, createdAt, expiresAt: createdAt + keepMs };
   try {
-    for await (const chunk of content) {
-      await deadlineForNewWork(store);
-      await commit(redis.multi().hset(key, chunks++, chunk).pexpire(key, LEASE_MS));
-      bytes += chunk.length;
-    }
-    if ((await redis.hlen(key)) !== chunks) {
-      throw new Refusal('unavailable', 'Redis lost a part of the file, and nothing was stored. Try again.');
+    for await (const part of inParts(content)) {
+      await requireHealthyStores(backend);
+      await files.addPart(id, file.chunks++, part, file.expiresAt);
+      file.bytes += part.length;
     }
   } catch (error) {
-    // Where Redis cannot be reached, the lease runs out.
-    redis.unlink(key).catch(() => {});
+    files.remove(id).catch(() => {});
     throw error;
   }
-  const createdAt = Date.now();
-  const file = { id, owner, filename, bytes, chunks, createdAt, expiresAt: createdAt + keepMs };
-  await uploads.put(store, file, keepMs, redis.multi().pexpire(key, keepMs));
+  await objects.put(UPLOADS, file, file.expiresAt);
   return file;
 }
 
-export function openUpload({ redis }: Store, { id, chunks }: StoredFile): Readable {
+export function openUpload({ files }: Archive, { id, chunks }: StoredFile): Readable {
   async function* read(): AsyncGenerator<Buffer> {
     for (let number = 0; number < chunks; number++) {
-      const chunk = await redis.hgetBuffer(contentKey(id), String(number));
-      if (!chunk) throw new Refusal('not_found', `${id} was deleted, or expired, while it was being read.`);
-      yield chunk;
+      const part = await files.readPart(id, number);
+      if (!part) throw new Refusal('not_found', `${id} was deleted, or expired, while it was being read.`);
+      // Whoever reads it gives other requests a turn between pieces.
+      for (let at = 0; at < part.length; at += 65_536) yield part.subarray(at, at + 65_536);
     }
   }
   return Readable.from(read(), { objectMode: false });
 }
 
-export async function removeUpload(store: Store, file: StoredFile): Promise<void> {
-  await Promise.all([uploads.remove(store, file), store.redis.unlink(contentKey(file.id))]);
+export async function removeUpload({ files, objects }: Archive, { id }: StoredFile): Promise<void> {
+  await objects.remove(UPLOADS, id);
+  await files.remove(id);
 }
 
-function contentKey(id: string): string {
-  return `${OPENAI_PREFIX}content:${id}`;
+async function* inParts(content: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let [gathered, bytes] = [[] as Buffer[], 0];
+  for await (const chunk of content) {
+    gathered.push(chunk);
+    bytes += chunk.length;
+    if (bytes < PART_BYTES) continue;
+    yield Buffer.concat(gathered);
+    [gathered, bytes] = [[], 0];
+  }
+  if (bytes > 0) yield Buffer.concat(gathered);
 }

@@ -6,19 +6,19 @@ import {
   dryRunSchema,
   retryBatchSchema,
 } from '../../shared/domain/batch.js';
+import { parseId } from '../../shared/domain/ids.js';
 import { jobFieldsSchema } from '../../shared/domain/job-request.js';
 import { jsonObjectSchema } from '../../shared/domain/messages.js';
 import { BATCH_STATUSES } from '../../shared/domain/status.js';
-import { eachBatch, readAbout, readResults } from '../../shared/store/batches.js';
-import { listBatches, takePage } from '../../shared/store/listing.js';
-import { cancelWork, removeQueueEntries, removeWork } from '../../shared/work/end-work.js';
+import { cancelWork, purgeBatch, removeQueueEntries, removeWork, stillOpen } from '../../shared/work/end-work.js';
+import { listBatches, readResults } from '../../shared/work/listing.js';
+import { describeBatches } from '../../shared/work/read-batches.js';
+import { showWholeJobs } from '../../shared/work/read-jobs.js';
 import { type Route, route, submitterOf } from '../http/route.js';
-import { type BatchInput, readBatchRequest } from '../input/batch-request.js';
+import { readBatchRequest } from '../input/batch-request.js';
 import { writeResults } from '../results/write-results.js';
-import { withinSizes } from '../submit/row-passes.js';
 import { continueBatch, retryBatch } from '../submit/steer-batch.js';
-import { submitBatch } from '../submit/submit-batch.js';
-import { surveyRows } from '../submit/survey.js';
+import { dryRun, submitBatch } from '../submit/submit-batch.js';
 import { findBatch, found, showAccepted, showBatch } from './find.js';
 import { deletedSchema, fillPage, IDEMPOTENCY_HEADER, pageOf, pageQuery, waitQuery } from './queries.js';
 
@@ -45,9 +45,9 @@ export const batchRoutes: Route[] = [
       const input = await readBatchRequest(call.request);
       let id: string;
       try {
-        if (query.dry_run)
-          return (await surveyRows(services.resolver, input.rows(), input.options, caller.owner)).dryRun;
-        id = await submitBatch(services, input, await submitterOf(call, [input.options], contentOf(input)));
+        const request = { options: input.options, rows: input.rows() };
+        if (query.dry_run) return await dryRun(services, request, caller.owner);
+        id = await submitBatch(services, request, submitterOf(call));
       } finally {
         await input.close();
       }
@@ -61,9 +61,11 @@ export const batchRoutes: Route[] = [
     access: 'user',
     query: pageQuery.extend({ status: z.enum(BATCH_STATUSES).optional() }),
     returns: pageOf(batchSchema),
-    async handle({ services: { store }, caller, query }) {
-      const { items, hasMore } = await takePage(listBatches(store, { ...query, owner: caller.sees }), query.limit);
-      return fillPage(eachBatch(store, items), hasMore);
+    async handle({ services, caller, query }) {
+      await services.archiver.catchUp();
+      const before = query.after && `batch_${parseId(query.after)?.stem}`;
+      const batches = listBatches(services, { owner: caller.sees, status: query.status, before });
+      return fillPage(describeBatches(services, batches), query.limit);
     },
   }),
   route({
@@ -85,9 +87,9 @@ export const batchRoutes: Route[] = [
     async handle(call) {
       const { services, id, query, response } = call;
       const batch = await findBatch(call);
-      const { columns } = found(await readAbout(services.store, id), 'batch', id);
+      const { columns } = found(await services.archive.batches.plan(id), 'batch', id);
       response.set('content-disposition', `attachment; filename="${id}.${query.format}"`);
-      await writeResults(readResults(services.store, batch), query.format, columns, response);
+      await writeResults(showWholeJobs(services, readResults(services, batch)), query.format, columns, response);
     },
   }),
   route({
@@ -123,10 +125,7 @@ export const batchRoutes: Route[] = [
     access: 'user',
     returns: batchSchema,
     async handle(call) {
-      await call.services.store.run('halt', {
-        id: (await findBatch(call)).id,
-        detail: 'The batch was paused on request.',
-      });
+      await call.services.store.steer.halt((await findBatch(call)).id, 'The batch was paused on request.');
       return showBatch(call);
     },
   }),
@@ -137,7 +136,7 @@ export const batchRoutes: Route[] = [
     access: 'user',
     returns: batchSchema,
     async handle(call) {
-      await cancelWork(call.services.store, await findBatch(call), 'The batch was cancelled on request.');
+      await cancelWork(call.services, await findBatch(call), 'The batch was cancelled on request.');
       return showBatch(call);
     },
   }),
@@ -148,16 +147,10 @@ export const batchRoutes: Route[] = [
     access: 'user',
     returns: deletedSchema,
     async handle(call) {
-      await removeWork(call.services.store, (await findBatch(call)).id);
+      if (!(await removeWork(call.services, [(await findBatch(call)).id]))) throw stillOpen(call.id);
+      await purgeBatch(call.services, call.id);
       await removeQueueEntries(call.services.queue, call.id);
       return { id: call.id, deleted: true };
     },
   }),
 ];
-
-/** What rows say, wherever their lines break. A template's prompts follow from their data, and can be far longer. */
-async function* contentOf({ rows, options }: BatchInput): AsyncGenerator<unknown> {
-  for await (const row of withinSizes(rows(), options)) {
-    yield 'problem' in row ? row.problem : [options.template ? row.fields.custom_id : row.fields, row.input];
-  }
-}

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { withoutResponseItems } from '../../shared/domain/conversation.js';
-import { parseJson, stringifyJson } from '../../shared/domain/json.js';
+import { stringifyJson } from '../../shared/domain/json.js';
 import type { Entry } from '../../shared/domain/log.js';
 import { invalid } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
-import { readJob } from '../../shared/store/jobs.js';
-import { channels, keys } from '../../shared/store/keys.js';
-import { LOG_PAGE, readLogPage } from '../../shared/store/logs.js';
+import type { JobRecord } from '../../shared/store/records.js';
+import { readJob } from '../../shared/work/read-jobs.js';
+import { LOG_PAGE, readLog } from '../../shared/work/read-logs.js';
 import type { Call } from '../http/route.js';
 import { findJob } from './find.js';
 
@@ -18,9 +18,8 @@ const MAX_EARLY_PIECES = 10_000;
 /** An event's id is its place in the job's log. */
 export async function streamEvents(call: Call): Promise<void> {
   const { services, id, request, response, gone } = call;
-  const { store, watcher } = services;
-  const { status } = await findJob(call);
-  const logLength = await store.redis.llen(keys.log(id));
+  const { watcher } = services;
+  const { status, logged: logLength = 0 } = await findJob(call);
   const lastEventId = Number(request.get('last-event-id') ?? 0);
   if (!Number.isInteger(lastEventId) || lastEventId < 0 || lastEventId > logLength)
     throw invalid('Last-Event-ID', "Last-Event-ID must be the id of one of this job's events.");
@@ -28,7 +27,7 @@ export async function streamEvents(call: Call): Promise<void> {
   if (hasEnded(status) && lastEventId === logLength) return void response.status(204).end();
 
   const stream = new EventStream(call, lastEventId);
-  const stopListening = watcher.listen(channels.text(id), (message) => stream.addText(parseJson(message)));
+  const stopListening = watcher.listenToText(id, (piece) => stream.addText(piece));
   const watch = watcher.watch(id, gone);
   const keepAlive = setInterval(() => response.write(': still here\n\n'), KEEP_ALIVE_MS);
   try {
@@ -37,7 +36,7 @@ export async function streamEvents(call: Call): Promise<void> {
     response.writeHead(200, { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no' }).flushHeaders();
     for (let isOpen = true; isOpen; ) {
       const job = await findJob(call);
-      await stream.sendStored();
+      await stream.sendStored(job);
       isOpen = !hasEnded(job.status) && (await watch.changed());
     }
   } catch (error) {
@@ -67,17 +66,17 @@ class EventStream {
     this.sendText();
   }
 
-  async sendStored(): Promise<void> {
+  async sendStored(record: JobRecord): Promise<void> {
     const { services, id, response, gone } = this.call;
     for (let isLastPage = false; !isLastPage; ) {
-      const page = await readLogPage(services.store, id, this.position);
+      const page = await readLog(services, record, this.position, LOG_PAGE);
       isLastPage = page.length < LOG_PAGE;
       // Text comes over another connection, and a reply must not overtake its own.
       if (page.some((entry) => entry.type === 'model.reply')) await services.watcher.catchUp();
       for (const entry of page) {
         const data = describe(entry);
         const isNews = isLastPage && entry === page.at(-1) && entry.type.startsWith('job.');
-        const job = isNews ? await readJob(services.store, id) : undefined;
+        const job = isNews ? await readJob(services, id) : undefined;
         this.position++;
         if (data) response.write(`id: ${this.position}\n${frame(entry.type, { job_id: id, ...data, job })}`);
         this.sendText();

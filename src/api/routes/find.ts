@@ -2,9 +2,11 @@ import type { Batch } from '../../shared/domain/batch.js';
 import { parseId } from '../../shared/domain/ids.js';
 import type { Job } from '../../shared/domain/job.js';
 import { Refusal } from '../../shared/domain/refusal.js';
-import { describeBatches, readBatchRecords } from '../../shared/store/batches.js';
-import { describeJobs, readJobRecords } from '../../shared/store/jobs.js';
 import type { BatchRecord, JobRecord } from '../../shared/store/records.js';
+import { describeBatch } from '../../shared/work/describe.js';
+import { readBatchRecords } from '../../shared/work/read-batches.js';
+import { readJob, readJobRecords } from '../../shared/work/read-jobs.js';
+import { readAbout } from '../../shared/work/specs.js';
 import { asRefusal } from '../http/errors.js';
 import type { Call } from '../http/route.js';
 
@@ -12,12 +14,12 @@ type Lookup = Pick<Call, 'services' | 'caller' | 'id'>;
 
 /** Another key's work is answered like work that does not exist. */
 export async function findJob({ services, caller, id }: Lookup): Promise<JobRecord> {
-  const [job] = parseId(id)?.kind === 'job' ? await readJobRecords(services.store, [id]) : [];
+  const [job] = parseId(id)?.kind === 'job' ? await readJobRecords(services, [id]) : [];
   return found(job && (!caller.sees || job.owner === caller.sees) ? job : undefined, 'job', id);
 }
 
 export async function findBatch({ services, caller, id }: Lookup): Promise<BatchRecord> {
-  const [batch] = parseId(id)?.kind === 'batch' ? await readBatchRecords(services.store, [id]) : [];
+  const [batch] = parseId(id)?.kind === 'batch' ? await readBatchRecords(services, [id]) : [];
   return found(batch && (!caller.sees || batch.owner === caller.sees) ? batch : undefined, 'batch', id);
 }
 
@@ -26,13 +28,13 @@ export function isAtRest({ status }: { status?: string }): boolean {
 }
 
 export async function showJob(call: Lookup & Pick<Call, 'gone'>, waitSeconds?: number): Promise<Job> {
-  const record = await afterWaiting(call, waitSeconds, () => findJob(call));
-  return found((await describeJobs(call.services.store, [record]))[0], 'job', call.id);
+  await afterWaiting(call, waitSeconds, () => findJob(call));
+  return found(await readJob(call.services, call.id), 'job', call.id);
 }
 
 export async function showBatch(call: Lookup & Pick<Call, 'gone'>, waitSeconds?: number): Promise<Batch> {
   const record = await afterWaiting(call, waitSeconds, () => findBatch(call));
-  return found((await describeBatches(call.services.store, [record]))[0], 'batch', call.id);
+  return describeBatch(record, found(await readAbout(call.services, record.id), 'batch', call.id));
 }
 
 /**
@@ -48,7 +50,7 @@ export async function showAccepted<Work extends { status: string }>(
     if (asRefusal(error)?.code !== 'unavailable') throw error;
     throw new Refusal(
       'unavailable',
-      `${id} was accepted and will run, but Redis has stopped answering. Do not send it again.`,
+      `${id} was accepted and will run, but a store has stopped answering. Do not send it again.`,
     );
   });
   const work =

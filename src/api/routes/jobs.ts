@@ -4,13 +4,13 @@ import { jobSchema } from '../../shared/domain/job.js';
 import { continueJobSchema, jobFieldsSchema, toolResultsSchema } from '../../shared/domain/job-request.js';
 import { messageSchema } from '../../shared/domain/messages.js';
 import { Refusal } from '../../shared/domain/refusal.js';
-import { JOB_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
-import { eachJob } from '../../shared/store/jobs.js';
-import { listJobs, takePage } from '../../shared/store/listing.js';
-import { readLog } from '../../shared/store/logs.js';
-import { readSpecs } from '../../shared/store/specs.js';
-import { cancelWork, removeQueueEntries, removeWork } from '../../shared/work/end-work.js';
-import { type Route, route, submitterOf } from '../http/route.js';
+import { hasEnded, JOB_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
+import { cancelWork, eraseRow, removeQueueEntries, removeWork, stillOpen } from '../../shared/work/end-work.js';
+import { listJobs } from '../../shared/work/listing.js';
+import { showWholeJobs } from '../../shared/work/read-jobs.js';
+import { readLog } from '../../shared/work/read-logs.js';
+import { readSpecs } from '../../shared/work/specs.js';
+import { type Route, route, submissionOf } from '../http/route.js';
 import { answerCalls } from '../submit/answer-calls.js';
 import { continueJob } from '../submit/reopen.js';
 import { submitJob } from '../submit/submit-job.js';
@@ -30,7 +30,7 @@ export const jobRoutes: Route[] = [
     returns: jobSchema,
     statuses: [202, 200],
     async handle(call) {
-      const id = await submitJob(call.services, call.body, await submitterOf(call, [call.body]));
+      const id = await submitJob(call.services, call.body, submissionOf(call));
       return showAccepted({ ...call, id }, showJob);
     },
   }),
@@ -46,10 +46,9 @@ export const jobRoutes: Route[] = [
     }),
     returns: pageOf(jobSchema),
     async handle({ services, caller, query }) {
-      const { store } = services;
       if (query.batch_id) await findBatch({ services, caller, id: query.batch_id });
-      const { items, hasMore } = await takePage(listJobs(store, { ...query, owner: caller.sees }), query.limit);
-      return fillPage(eachJob(store, items), hasMore);
+      const filter = { ...query, stop_reasons: query.stop_reason && [query.stop_reason], owner: caller.sees };
+      return fillPage(showWholeJobs(services, listJobs(services, filter)), query.limit);
     },
   }),
   route({
@@ -68,10 +67,10 @@ export const jobRoutes: Route[] = [
     access: 'user',
     returns: z.object({ messages: z.array(messageSchema) }),
     async handle(call) {
-      const { store } = call.services;
-      const [stored] = await readSpecs(store, [await findJob(call)]);
+      const job = await findJob(call);
+      const [stored] = await readSpecs(call.services, [job]);
       const { instructions, messages } = found(stored, 'job', call.id);
-      const transcript = new Conversation(messages, await readLog(store, call.id)).transcript();
+      const transcript = new Conversation(messages, await readLog(call.services, job)).transcript();
       return { messages: instructions ? [{ role: 'system', content: instructions }, ...transcript] : transcript };
     },
   }),
@@ -91,7 +90,7 @@ export const jobRoutes: Route[] = [
     access: 'user',
     returns: jobSchema,
     async handle(call) {
-      await cancelWork(call.services.store, await findJob(call), 'Cancelled on request.');
+      await cancelWork(call.services, await findJob(call), 'Cancelled on request.');
       call.services.dispatchSoon();
       return showJob(call);
     },
@@ -126,15 +125,18 @@ export const jobRoutes: Route[] = [
   route({
     method: 'delete',
     path: '/v1/jobs/{id}',
-    summary: 'Remove an ended job, with its transcript and its sub-agents.',
+    summary:
+      'Remove an ended job, with its transcript and its sub-agents. A row is erased, and keeps its place in the results.',
     access: 'user',
     returns: deletedSchema,
     async handle(call) {
-      const { id, parent, batch } = await findJob(call);
-      if (batch ?? parent)
-        throw new Refusal('conflict', `This job is part of ${batch ?? parent}, and is removed with it.`);
-      await removeWork(call.services.store, id);
-      await removeQueueEntries(call.services.queue, id);
+      const { services, id } = call;
+      const job = await findJob(call);
+      if (job.parent) throw new Refusal('conflict', `This job is part of ${job.parent}, and is removed with it.`);
+      if (!hasEnded(job.status)) throw stillOpen(id);
+      const hadEnded = await (job.row ? eraseRow(services, job) : removeWork(services, [id]));
+      if (!hadEnded) throw stillOpen(id);
+      await removeQueueEntries(services.queue, id);
       return { id, deleted: true };
     },
   }),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { poolSchema } from '../../shared/domain/pool.js';
-import { readPool } from '../../shared/store/pool.js';
+import { Refusal } from '../../shared/domain/refusal.js';
+import { readPool } from '../../shared/work/read-pool.js';
 import { type Route, route } from '../http/route.js';
 import { resume } from '../submit/steer-batch.js';
 
@@ -12,17 +13,17 @@ export const poolRoutes: Route[] = [
     path: '/v1/pool',
     summary: "Read the pool's state, and what it and each key have spent.",
     returns: poolSchema,
-    handle: ({ services }) => readPool(services.store, services.config),
+    handle: ({ services }) => readPool(services),
   }),
   route({
     method: 'post',
     path: '/v1/pool/pause',
     summary: 'Stop all new calls on every worker, until the pool is continued.',
     returns: poolSchema,
-    async handle({ services: { store, config, log }, caller }) {
-      await store.run('halt', { id: 'pool', detail: 'The whole pool is paused.' });
-      log.warn({ key: caller.owner }, 'The pool was paused.');
-      return readPool(store, config);
+    async handle({ services, caller }) {
+      await services.store.steer.halt('pool', 'The whole pool is paused.');
+      services.log.warn({ key: caller.owner }, 'The pool was paused.');
+      return readPool(services);
     },
   }),
   route({
@@ -33,7 +34,7 @@ export const poolRoutes: Route[] = [
     async handle({ services, caller }) {
       await resume(services, 'pool');
       services.log.info({ key: caller.owner }, 'The pool was continued.');
-      return readPool(services.store, services.config);
+      return readPool(services);
     },
   }),
   route({
@@ -47,11 +48,12 @@ export const poolRoutes: Route[] = [
   route({
     method: 'get',
     path: '/readyz',
-    summary: 'Whether Redis answers.',
+    summary: 'Whether Redis and the database answer, and can be written.',
     access: 'anyone',
     returns: okSchema,
     async handle({ services }) {
-      await services.store.redis.ping();
+      const trouble = await services.health.check();
+      if (trouble) throw new Refusal('unavailable', trouble);
       return { status: 'ok' };
     },
   }),

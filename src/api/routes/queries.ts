@@ -27,16 +27,16 @@ const MAX_PAGE_CHARACTERS = 16_000_000;
 /** A page of very large items ends before its `limit`. */
 export async function fillPage<Item>(
   items: AsyncIterable<Item>,
-  hasMore: boolean,
+  limit: number,
 ): Promise<{ data: Item[]; has_more: boolean }> {
   const data: Item[] = [];
   let characters = 0;
   for await (const item of items) {
-    if (characters >= MAX_PAGE_CHARACTERS) return { data, has_more: true };
+    if (data.length === limit || characters >= MAX_PAGE_CHARACTERS) return { data, has_more: true };
     characters += stringifyJson(item).length;
     data.push(item);
   }
-  return { data, has_more: hasMore };
+  return { data, has_more: false };
 }
 
 export const IDEMPOTENCY_HEADER = {

@@ -4,10 +4,10 @@ import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Entry, type Step, toolResult } from '../../shared/domain/log.js';
 import type { ToolCall } from '../../shared/domain/messages.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
-import { readFamily } from '../../shared/store/jobs.js';
-import { readLog } from '../../shared/store/logs.js';
 import type { JobRecord } from '../../shared/store/records.js';
-import type { Store } from '../../shared/store/store.js';
+import { withWork } from '../../shared/work/arrivals.js';
+import { readFamily, readStoredJobs } from '../../shared/work/read-jobs.js';
+import { readLog } from '../../shared/work/read-logs.js';
 import type { Intake } from './intake.js';
 
 interface Member {
@@ -20,14 +20,15 @@ interface Member {
 /** Gives a job, or the sub-agents that it speaks for, the results and approvals that it asked its caller for. */
 export async function answerCalls(intake: Intake, job: JobRecord, answers: ToolAnswer[]): Promise<void> {
   // A job that is still parking may add to its log between the read and the write.
-  while (!(await tryToDeliver(intake.store, job, answers)));
+  while (!(await tryToDeliver(intake, job, answers)));
   intake.dispatchSoon();
 }
 
-async function tryToDeliver(store: Store, job: JobRecord, answers: ToolAnswer[]): Promise<boolean> {
+async function tryToDeliver(intake: Intake, shown: JobRecord, answers: ToolAnswer[]): Promise<boolean> {
+  const [job = shown] = await readStoredJobs(intake, [shown.id]);
   const family = await Promise.all(
-    (await readFamily(store, job)).map(async ({ id }): Promise<Member> => {
-      const log = await readLog(store, id);
+    (await readFamily(intake, job)).map(async ({ id, logged }): Promise<Member> => {
+      const log = await readLog(intake, { id, logged });
       return { id, log, conversation: new Conversation([], log), steps: [] };
     }),
   );
@@ -41,10 +42,9 @@ async function tryToDeliver(store: Store, job: JobRecord, answers: ToolAnswer[])
       counts: steps.reduce(addCounts, {}),
       pending: pending.length > 0 ? stringifyJson(pending) : undefined,
     };
-    const [word] = await store.run(
-      'deliver',
-      args,
-      steps.map((step) => stringifyJson({ ...step, at: Date.now() })),
+    const entries = steps.map((step) => stringifyJson({ ...step, at: Date.now() }));
+    const [word] = await withWork(intake, [id], (reading) =>
+      intake.store.steer.deliver({ ...args, ...reading }, entries),
     );
     if (word !== 'delivered') return false;
   }

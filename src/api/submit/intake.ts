@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
+import { canonicalJson } from '../../shared/domain/json.js';
 import { Refusal } from '../../shared/domain/refusal.js';
-import type { Reply } from '../../shared/store/call-bundler.js';
-import { keys } from '../../shared/store/keys.js';
-import type { Store } from '../../shared/store/store.js';
-import type { Resolver } from '../../shared/work/resolver.js';
+import { REDIS_NEARLY_FULL, SHARE_FOR_NEW_WORK } from '../../shared/store/faults.js';
+import type { BatchRecord, JobRecord } from '../../shared/store/records.js';
+import type { Acceptance } from '../../shared/store/steering.js';
+import { whileCurrent } from '../../shared/work/arrivals.js';
+import type { Backend } from '../../shared/work/backend.js';
 
 /** What accepting or changing work needs. */
-export interface Intake {
-  store: Store;
-  resolver: Resolver;
+export interface Intake extends Backend {
   /** Asks for due jobs to be enqueued, without waiting: they are stored, and a later pass would find them too. */
   dispatchSoon(): void;
 }
@@ -16,62 +16,84 @@ export interface Intake {
 export interface Submitter {
   /** The key's name, where there are keys. */
   owner: string | undefined;
-  idempotency?: { key: string; fingerprint: string };
+  idempotencyKey?: string;
 }
 
-/** The rest is kept for the work that has been accepted. */
-const MEMORY_SHARE_FOR_NEW_WORK = 0.8;
-/** Less than the time for which the API waits for a reply. */
-const DEADLINE_MS = 1500;
+/** What a job's or batch's record says of who submitted it, and how. */
+export type Submission = Pick<JobRecord, 'owner' | 'idempotency' | 'fingerprint'>;
 
-/** Refuses new work when Redis is nearly full. Otherwise gives a deadline, by Redis's clock, for storing it. */
-export async function deadlineForNewWork(store: Store): Promise<number> {
-  const [memory, deadline] = await Promise.all([store.redis.info('memory'), deadlineForChange(store)]);
-  const [used = 0, most = 0] = ['used_memory', 'maxmemory'].map((name) =>
-    Number(new RegExp(`^${name}:(\\d+)`, 'm').exec(memory)?.[1]),
-  );
-  if (most > 0 && used >= most * MEMORY_SHARE_FOR_NEW_WORK) {
-    throw new Refusal(
-      'unavailable',
-      'Redis has used 80% of its maxmemory, so new work is refused. Delete ended batches, or raise maxmemory.',
-    );
+/** Stands for a request, so that a repeated Idempotency-Key with another one can be refused. */
+export class Fingerprint {
+  private readonly hash = createHash('sha256');
+
+  constructor(private readonly submitter: Submitter) {}
+
+  add(value: unknown): this {
+    if (this.submitter.idempotencyKey) this.hash.update(canonicalJson(value));
+    return this;
   }
-  return deadline;
+
+  submission(): Submission {
+    const idempotency = idempotencyOf(this.submitter);
+    return { owner: this.submitter.owner, idempotency, fingerprint: idempotency && this.hash.digest('base64url') };
+  }
 }
 
-export async function deadlineForChange(store: Store): Promise<number> {
-  const [seconds, microseconds] = await store.redis.time();
-  return Number(seconds) * 1000 + Number(microseconds) / 1000 + DEADLINE_MS;
-}
-
-export function storedIdempotency({ owner, idempotency }: Submitter): Submitter['idempotency'] {
+export function idempotencyOf({ owner, idempotencyKey }: Submitter): string | undefined {
   return (
-    idempotency && {
-      ...idempotency,
-      key: createHash('sha256')
-        .update(`${owner ?? ''}\n${idempotency.key}`)
-        .digest('base64url'),
-    }
+    idempotencyKey &&
+    createHash('sha256')
+      .update(`${owner ?? ''}\n${idempotencyKey}`)
+      .digest('base64url')
   );
 }
 
-/** The work that a repeated request made the first time. The script that accepts work looks again, to settle a race. */
-export async function acceptedEarlier(store: Store, submitter: Submitter): Promise<string | undefined> {
-  const idempotency = storedIdempotency(submitter);
-  if (!idempotency) return undefined;
-  const [id, fingerprint] = await store.redis.hmget(keys.idempotency(idempotency.key), 'id', 'fingerprint');
-  return id ? acceptedId([fingerprint === idempotency.fingerprint ? 'accepted' : 'mismatch', id]) : undefined;
+export async function requireRoomInRedis({ store }: Backend): Promise<void> {
+  if ((await store.read.memoryShare()) < SHARE_FOR_NEW_WORK) return;
+  throw new Refusal('unavailable', `${REDIS_NEARLY_FULL} Try again when some work has ended, or raise its maxmemory.`);
 }
 
-export function refuseIfLate([word]: Reply): void {
-  if (word === 'too_late')
-    throw new Refusal('unavailable', 'Redis answered too slowly, and nothing was stored. Try again.');
+/** For work that goes into the archive first. The last look may be a second old, so bad news is checked again. */
+export async function requireHealthyStores({ health }: Backend): Promise<void> {
+  const trouble = health.trouble && (await health.check());
+  if (trouble) throw new Refusal('unavailable', `${trouble} Nothing was stored.`);
 }
 
-/** The id from a script that accepts work. */
-export function acceptedId(reply: Reply): string {
-  refuseIfLate(reply);
-  if (reply[0] === 'accepted') return String(reply[1]);
+/** The work that was first made with this Idempotency-Key. */
+export async function madeEarlier(
+  { store, archive }: Backend,
+  key: string | undefined,
+): Promise<JobRecord | BatchRecord | undefined> {
+  if (!key) return undefined;
+  const id = (await store.read.record<{ work: string }>(`idempotency:${key}`))?.work;
+  const live = id && (await store.read.record<JobRecord | BatchRecord>(id));
+  return live || ((await archive.jobs.withIdempotency(key)) ?? archive.batches.withIdempotency(key));
+}
+
+export function repeatOf(earlier: JobRecord | BatchRecord, { fingerprint }: Submission): string {
+  return acceptedId([earlier.fingerprint === fingerprint ? 'accepted' : 'mismatch', earlier.id]);
+}
+
+/** Creates work once, however often the request or the script is sent. Returns its id, or that of its first making. */
+export function acceptOnce(
+  backend: Backend,
+  work: Submission & { id: string },
+  create: (since: number) => Promise<Acceptance>,
+): Promise<string> {
+  const { archive } = backend;
+  let tries = 0;
+  return whileCurrent(backend, async (since) => {
+    // A script whose reply was lost is sent again, and by then its work may have run and left.
+    const records =
+      tries++ > 0 && (await (work.id.startsWith('job_') ? archive.jobs : archive.batches).records([work.id]));
+    if (records && records.length > 0) return work.id;
+    const earlier = await madeEarlier(backend, work.idempotency);
+    return earlier ? repeatOf(earlier, work) : acceptedId(await create(since));
+  });
+}
+
+function acceptedId([word, id]: Acceptance): string {
+  if (word === 'accepted') return id;
   throw new Refusal(
     'conflict',
     'This Idempotency-Key was used for a different request. Use a new key.',

@@ -5,10 +5,16 @@ import type { Entry } from '../../shared/domain/log.js';
 import { toUsd } from '../../shared/domain/money.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
-import { type Account, type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
-import { packSpec, readSharedSpec, readSpecs } from '../../shared/store/specs.js';
-import { chunks } from './chunks.js';
-import { deadlineForNewWork, type Intake, refuseIfLate } from './intake.js';
+import { type Account, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
+import type { Reopened } from '../../shared/store/steering.js';
+import { withWork } from '../../shared/work/arrivals.js';
+import { readStoredBatches } from '../../shared/work/read-batches.js';
+import { packSpec, readSharedSpec, readSpecs } from '../../shared/work/specs.js';
+import { type Intake, requireRoomInRedis } from './intake.js';
+
+/** So that no script holds Redis up. */
+const JOBS_AT_A_TIME = 250;
+const CHARACTERS_AT_A_TIME = 1_000_000;
 
 /** An ended job, with what it will be in its next invocation. */
 export interface Reopening {
@@ -18,15 +24,16 @@ export interface Reopening {
 }
 
 export async function continueJob(intake: Intake, job: JobRecord, request: ContinueJob): Promise<void> {
-  const batch = job.batch ? await intake.store.record<BatchRecord>(job.batch) : undefined;
+  const batch = (await readStoredBatches(intake, job.batch ? [job.batch] : []))[0];
   if (job.parent) throw new Refusal('conflict', `A sub-agent cannot be continued. Continue its parent, ${job.parent}.`);
   if (!hasEnded(job.status))
     throw new Refusal('conflict', `The job is ${job.status}. Only one that has ended can be continued.`);
   if (batch?.status === 'cancelled') throw new Refusal('conflict', 'The job is a row of a cancelled batch.');
+  if (job.erased) throw new Refusal('conflict', 'The row has been erased.');
   if (job.status === 'completed' && !request.prompt)
     throw invalid('prompt', 'The job has its answer. To continue it, give a prompt.');
 
-  const [spec] = await readSpecs(intake.store, [job]);
+  const [spec] = await readSpecs(intake, [job]);
   if (!spec) throw new Refusal('not_found', `There is no job ${job.id}.`);
   const reopening = { job, spec: continuedSpec(intake, spec, request), budget: request.budget };
   checkReopening(intake, reopening, batch && budgetOf(batch));
@@ -76,31 +83,37 @@ export async function reopenJobs(
   batchId: string | undefined,
   start: { prompt?: string; afresh?: true },
 ): Promise<number> {
-  const { store, resolver } = intake;
-  const shared = batchId ? await readSharedSpec(store, batchId) : {};
-  const entry: Entry = { type: 'job.continued', at: Date.now(), ...start };
-  async function* packed(): AsyncGenerator<{ change: object; spec: string }> {
-    for await (const { job, spec, budget } of reopenings) {
-      const change = {
-        ...resolver.recordOf({ spec, budget }),
-        id: job.id,
-        wake: job.wake,
-        budget: budget && storedBudget(budget),
-      };
-      yield { change, spec: packSpec(spec, shared) };
-    }
+  const { store, archiver, resolver } = intake;
+  const shared = batchId ? await readSharedSpec(intake, batchId) : {};
+  const entry = stringifyJson({ type: 'job.continued', at: Date.now(), ...start } satisfies Entry);
+  let jobs: { change: Reopened; spec: string }[] = [];
+  let [characters, reopened] = [0, 0];
+
+  async function send(): Promise<void> {
+    // So the webhook of an ending is made before the job changes, and a long retry does not pile up in Redis.
+    await archiver.catchUp();
+    await requireRoomInRedis(intake);
+    const request = randomToken();
+    const ids = jobs.map(({ change }) => change.id);
+    const words = await withWork(intake, ids, (reading) =>
+      store.steer.reopenJobs(jobs, entry, { request, ...reading }),
+    );
+    reopened += words.filter((word) => word === 'reopened').length;
+    [jobs, characters] = [[], 0];
   }
-  let reopened = 0;
-  for await (const chunk of chunks(packed())) {
-    const args = {
-      jobs: chunk.map((job) => job.change),
-      request: randomToken(),
-      deadline: await deadlineForNewWork(store),
+
+  for await (const { job, spec, budget } of reopenings) {
+    const change = {
+      ...resolver.termsOf({ spec, budget }),
+      id: job.id,
+      wake: job.wake,
+      budget: budget && storedBudget(budget),
     };
-    const replies = await store.run('reopen-jobs', args, [stringifyJson(entry), ...chunk.map((job) => job.spec)]);
-    refuseIfLate(replies);
-    reopened += replies.filter((word) => word === 'reopened').length;
+    const packed = packSpec(spec, shared);
+    characters += packed.length;
+    if (jobs.push({ change, spec: packed }) >= JOBS_AT_A_TIME || characters >= CHARACTERS_AT_A_TIME) await send();
   }
+  if (jobs.length > 0) await send();
   intake.dispatchSoon();
   return reopened;
 }

@@ -5,15 +5,16 @@ import { LIMIT_KEYS } from '../../shared/domain/limits.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { MAX_FILLED_BATCH_BYTES } from '../../shared/domain/sizes.js';
 import { hasEnded, type StopReason } from '../../shared/domain/status.js';
-import { readAbout, readRows } from '../../shared/store/batches.js';
-import { keys } from '../../shared/store/keys.js';
-import { portions } from '../../shared/store/portions.js';
 import { type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
-import { readSpecs } from '../../shared/store/specs.js';
+import { withWork } from '../../shared/work/arrivals.js';
+import { listRows } from '../../shared/work/listing.js';
+import { readStoredBatches } from '../../shared/work/read-batches.js';
+import type { WholeJob } from '../../shared/work/read-jobs.js';
+import { releasePaused } from '../../shared/work/refill.js';
 import { refuseUnder } from '../../shared/work/resolver.js';
-import { deadlineForChange, type Intake, refuseIfLate } from './intake.js';
+import type { Intake } from './intake.js';
 import { budgetTooLow, checkReopening, continuedSpec, type Reopening, reopenJobs } from './reopen.js';
-import { addColumns } from './survey.js';
+import { addColumns } from './row-checker.js';
 
 export async function continueBatch(intake: Intake, batch: BatchRecord, request: ContinueBatch): Promise<void> {
   const { stop_reasons: reasons = reasonsLiftedBy(request), job_budget: budget } = request;
@@ -22,12 +23,9 @@ export async function continueBatch(intake: Intake, batch: BatchRecord, request:
   // Bad limits are refused even if no row would take them.
   intake.resolver.limits(givenLimits(request) ?? {});
   refuseCancelled(batch);
-  refuseUnder([request.budget], (await readAbout(intake.store, batch.id)) ?? {});
+  refuseUnder([request.budget], (await intake.archive.batches.plan(batch.id)) ?? {});
   async function* reopenings(): AsyncGenerator<Reopening> {
-    if (reasons.length === 0) return;
-    for await (const { job, spec } of rowsWhere(intake, batch, (row) =>
-      reasons.some((reason) => reason === row.stop_reason),
-    )) {
+    for await (const { record: job, spec } of rowsEndedBy(intake, batch, reasons)) {
       yield { job, spec: continuedSpec(intake, spec, request), budget };
     }
   }
@@ -53,9 +51,11 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
 
   const missingIds = new Set(customIds);
   async function* reopenings(): AsyncGenerator<Reopening> {
-    for await (const { job, spec } of rowsWhere(intake, batch, (row) => customIds.size > 0 || hasReason(row))) {
+    const rows = customIds.size > 0 ? listRows(intake, batch, {}) : rowsEndedBy(intake, batch, reasons);
+    for await (const { record: job, spec } of rows) {
       const named = spec.custom_id !== null && customIds.has(spec.custom_id);
-      if (!named && !hasReason(job)) continue;
+      if (!named && (job.erased || !hasReason(job))) continue;
+      if (job.erased) throw new Refusal('conflict', `The row "${spec.custom_id}" has been erased.`);
       if (!hasEnded(job.status))
         throw new Refusal(
           'conflict',
@@ -81,19 +81,18 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
 /** Lifts the pauses of a batch or of the `pool`. */
 export async function resume(intake: Intake, id: string, budget?: Budget): Promise<void> {
   const { store } = intake;
-  const reply = await store.run('resume', {
-    id,
-    budget: budget && storedBudget(budget),
-    deadline: await deadlineForChange(store),
-  });
-  refuseIfLate(reply);
-  if (reply[0] === 'changed') throw new Refusal('conflict', 'The batch has been cancelled.');
-  if (reply[0] === 'budget_too_low') throw budgetTooLow((await store.record<BatchRecord>(id)) ?? { id }, budget);
+  const [word, ticket] = await withWork(intake, [id], (reading) =>
+    store.steer.resume({ id, budget: budget && storedBudget(budget), ...reading }),
+  );
+  if (word === 'changed') throw new Refusal('conflict', 'The batch has been cancelled.');
+  if (word === 'budget_too_low') throw budgetTooLow((await readStoredBatches(intake, [id]))[0] ?? { id }, budget);
+  // The pause is lifted either way. Doing this here lets the answer show it, and failing that a dispatcher does it.
+  if (ticket !== undefined && !intake.health.trouble) await releasePaused(intake, id, ticket);
   intake.dispatchSoon();
 }
 
 function overridesTooLarge(): Refusal {
-  const message = `Each row keeps a copy of overrides, and these would come to over ${MAX_FILLED_BATCH_BYTES / 2 ** 20} MB. Submit the rows as a new batch, which stores them once.`;
+  const message = `Each row keeps a copy of overrides, and these would come to over ${MAX_FILLED_BATCH_BYTES / 2 ** 30} GB. Submit the rows as a new batch, which stores them once.`;
   return new Refusal('too_large', message, 'overrides');
 }
 
@@ -102,17 +101,11 @@ function refuseCancelled(batch: BatchRecord): void {
     throw new Refusal('conflict', 'The batch has been cancelled. Submit its rows as a new one.');
 }
 
-async function* rowsWhere(
-  { store }: Intake,
-  batch: BatchRecord,
-  wanted: (row: JobRecord) => boolean,
-): AsyncGenerator<{ job: JobRecord; spec: JobSpec }> {
-  for await (const page of readRows(store, batch)) {
-    for (const jobs of await portions(store, page.filter(wanted), (job) => keys.spec(job.id))) {
-      for (const [i, spec] of (await readSpecs(store, jobs)).entries())
-        if (spec) yield { job: jobs[i] as JobRecord, spec };
-    }
-  }
+async function* rowsEndedBy(intake: Intake, batch: BatchRecord, reasons: StopReason[]): AsyncGenerator<WholeJob> {
+  if (reasons.length === 0) return;
+  await intake.archiver.catchUp();
+  // One pass, since a row that is reopened for one reason may soon have ended for another.
+  for await (const row of listRows(intake, batch, { stop_reasons: reasons })) if (!row.record.erased) yield row;
 }
 
 function fieldsOf({ input: _input, default_limits: _limits, first_limits, ...spec }: JobSpec): JobFields {
@@ -120,14 +113,10 @@ function fieldsOf({ input: _input, default_limits: _limits, first_limits, ...spe
   return { ...spec, limits: first_limits ?? spec.limits } as JobFields;
 }
 
-async function addOutputColumns({ store }: Intake, batchId: string, properties: unknown): Promise<void> {
-  const about = properties ? await readAbout(store, batchId) : undefined;
-  if (!about) return;
-  const output = new Set(about.columns.output);
+async function addOutputColumns({ archive }: Intake, batchId: string, properties: unknown): Promise<void> {
+  const plan = properties ? await archive.batches.plan(batchId) : undefined;
+  if (!plan) return;
+  const output = new Set(plan.columns.output);
   addColumns(output, properties);
-  await store.redis.set(
-    keys.about(batchId),
-    stringifyJson({ ...about, columns: { ...about.columns, output: [...output] } }),
-    'XX',
-  );
+  await archive.batches.replacePlan(batchId, { ...plan, columns: { ...plan.columns, output: [...output] } });
 }

@@ -1,126 +1,124 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { BatchOptions, Row } from '../../shared/domain/batch.js';
+import type { BatchOptions, DryRun, Row } from '../../shared/domain/batch.js';
+import type { AboutBatch, BatchPlan } from '../../shared/domain/batch-plan.js';
 import { newId } from '../../shared/domain/ids.js';
-import type { JobSpec } from '../../shared/domain/job-request.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
-import type { AboutBatch } from '../../shared/store/batches.js';
 import { storedBudget } from '../../shared/store/records.js';
-import { packSpec } from '../../shared/store/specs.js';
-import { removeWork } from '../../shared/work/end-work.js';
-import { chunks } from './chunks.js';
+import type { NewBatch } from '../../shared/store/steering.js';
+import { sharedSpec } from '../../shared/work/specs.js';
 import {
-  acceptedEarlier,
-  acceptedId,
-  deadlineForChange,
-  deadlineForNewWork,
+  acceptOnce,
+  Fingerprint,
   type Intake,
-  refuseIfLate,
+  idempotencyOf,
+  madeEarlier,
+  repeatOf,
+  requireHealthyStores,
+  requireRoomInRedis,
+  type Submission,
   type Submitter,
-  storedIdempotency,
 } from './intake.js';
-import { politely } from './row-passes.js';
-import { resolveRow, type Survey, surveyRows } from './survey.js';
+import { type CheckedRows, RowChecker } from './row-checker.js';
+import { withinSizes } from './row-sizes.js';
+import { Upload } from './upload.js';
 
 export interface BatchRequest {
   options: BatchOptions;
-  /** Called twice: to check the rows, and to store them. */
-  rows(): AsyncIterable<Row>;
+  /** Read once. */
+  rows: AsyncIterable<Row>;
   /** For a protocol that has no pause: where a budget or a fault would pause the batch, it is cancelled. */
   neverPause?: true;
+  /** Whatever the protocol that made it wants to remember. */
   origin?: JsonObject;
+  /** What tells a repeated request from another, where that is not its options and rows. */
+  standsFor?: unknown;
 }
 
-interface PackedRow {
-  record: object;
-  spec: string;
-}
-
-/** Stores a batch whole or not at all: its rows are staged unseen, and one write makes them exist. Returns its id. */
+/** Stores a batch whole or not at all: its rows go into the archive unseen, and one script makes it exist. Returns its id. */
 export async function submitBatch(intake: Intake, request: BatchRequest, submitter: Submitter): Promise<string> {
-  const earlier = await acceptedEarlier(intake.store, submitter);
-  if (earlier) return earlier;
-  await deadlineForNewWork(intake.store);
-  const survey = await surveyRows(intake.resolver, request.rows(), request.options, submitter.owner);
-  const stagedId = newId('batch');
-  let id: string | undefined;
-  try {
-    await stageRows(intake, request, stagedId, survey.shared, submitter.owner);
-    id = await commit(intake, request, stagedId, survey, submitter);
-  } finally {
-    // Where Redis cannot be reached, the upload's lease runs out and a worker removes it.
-    if (id !== stagedId)
-      await Promise.race([removeWork(intake.store, stagedId, { upload: true }).catch(() => {}), sleep(500)]);
+  const fingerprint = new Fingerprint(submitter).add(request.standsFor ?? request.options);
+  const rows = fingerprinted(request, fingerprint);
+  const earlier = await madeEarlier(intake, idempotencyOf(submitter));
+  if (earlier) {
+    if (!request.standsFor) for await (const _ of rows);
+    return repeatOf(earlier, fingerprint.submission());
   }
+
+  await Promise.all([requireRoomInRedis(intake), requireHealthyStores(intake)]);
+  const checker = new RowChecker(intake.resolver, request.options, submitter.owner);
+  const upload = await Upload.begin(intake, newId('batch'));
+  const checked = await upload.orAbandon(async () => {
+    for await (const row of rows) {
+      const data = checker.check(row);
+      if (data) await upload.add(data);
+    }
+    const checked = checker.finish();
+    await upload.end(planOf(request, checked), request.origin);
+    return checked;
+  });
+
+  // Should this fail, the batch may exist all the same. A worker removes the upload once it is sure that it does not.
+  const id = await create(intake, request, checked, { id: upload.id, ...fingerprint.submission() });
+  if (id !== upload.id) await upload.abandon();
   intake.dispatchSoon();
   return id;
 }
 
-async function stageRows(
-  { store, resolver }: Intake,
-  request: BatchRequest,
-  batch: string,
-  shared: Partial<JobSpec>,
+export async function dryRun(
+  { resolver }: Intake,
+  { options, rows }: BatchRequest,
   owner: string | undefined,
-): Promise<void> {
-  async function* packedRows(): AsyncGenerator<PackedRow> {
-    for await (const row of politely(request.rows())) {
-      const job = resolveRow(resolver, row, request.options);
-      yield { record: resolver.recordOf(job), spec: packSpec(job.spec, shared) };
-    }
-  }
-  async function stage(chunk: PackedRow[], after: number): Promise<void> {
-    const args = { batch, owner, after, rows: chunk.map((row) => row.record) };
-    const specs = chunk.map((row) => row.spec);
-    refuseIfLate(await store.run('stage-rows', args, specs));
-    await deadlineForNewWork(store);
-  }
-  // Redis stores one chunk while the next is made.
-  let staging = Promise.resolve();
-  let after = 0;
-  try {
-    for await (const chunk of chunks(packedRows())) {
-      await staging;
-      staging = stage(chunk, after);
-      // A failure is met at the next await, and must not count as unhandled until then.
-      staging.catch(() => {});
-      after += chunk.length;
-    }
-  } finally {
-    await staging;
+): Promise<DryRun> {
+  const checker = new RowChecker(resolver, options, owner);
+  for await (const row of withinSizes(rows, options)) checker.check(row);
+  return checker.finish().dryRun;
+}
+
+/** What rows say counts, wherever their lines break. A template's prompts follow from their data, and can be far longer. */
+async function* fingerprinted(
+  { rows, options, standsFor }: BatchRequest,
+  fingerprint: Fingerprint,
+): AsyncGenerator<Row> {
+  for await (const row of withinSizes(rows, options)) {
+    if (!standsFor)
+      fingerprint.add(
+        'problem' in row ? row.problem : [options.template ? row.fields.custom_id : row.fields, row.input],
+      );
+    yield row;
   }
 }
 
-async function commit(
-  { store }: Intake,
+function planOf({ options, neverPause }: BatchRequest, { settings, columns, obstacles }: CheckedRows): BatchPlan {
+  return {
+    defaults: options.defaults,
+    overrides: options.overrides,
+    never_wait: neverPause,
+    settings,
+    columns,
+    ...obstacles,
+  };
+}
+
+function create(
+  intake: Intake,
   request: BatchRequest,
-  batch: string,
-  survey: Survey,
-  submitter: Submitter,
+  checked: CheckedRows,
+  work: Submission & { id: string },
 ): Promise<string> {
-  const { options } = request;
+  const { options, neverPause } = request;
   const { usd, tokens } = storedBudget(options.budget ?? {});
-  const settings = {
+  const batch: NewBatch = {
+    ...work,
+    ...checked.record,
     budget_usd: usd,
     budget_tokens: tokens,
     first: options.first,
-    guessed_turns: survey.guessedTurns,
-    never_pause: request.neverPause,
+    never_pause: neverPause,
     hooked: options.webhook_url ? true : undefined,
   };
-  const about: AboutBatch = {
-    metadata: options.metadata ?? {},
-    webhook_url: options.webhook_url ?? null,
-    columns: survey.columns,
-    unbounded: survey.unbounded,
-    unpriced: survey.unpriced,
-    origin: request.origin,
-  };
-  const args = { batch, settings, deadline: await deadlineForChange(store), idempotency: storedIdempotency(submitter) };
-  return acceptedId(
-    await store.run('commit-batch', args, [
-      stringifyJson({ ...survey.shared, never_wait: request.neverPause }),
-      stringifyJson(about),
-    ]),
+  const about: AboutBatch = { metadata: options.metadata ?? {}, webhook_url: options.webhook_url ?? null };
+  const shared = stringifyJson(sharedSpec(planOf(request, checked)));
+  return acceptOnce(intake, work, (since) =>
+    intake.store.steer.createBatch(batch, shared, stringifyJson(about), since),
   );
 }

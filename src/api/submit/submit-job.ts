@@ -1,30 +1,27 @@
 import { newId } from '../../shared/domain/ids.js';
 import type { JobFields, JobSpec } from '../../shared/domain/job-request.js';
-import { packSpec } from '../../shared/store/specs.js';
-import {
-  acceptedEarlier,
-  acceptedId,
-  deadlineForNewWork,
-  type Intake,
-  type Submitter,
-  storedIdempotency,
-} from './intake.js';
+import { packSpec } from '../../shared/work/specs.js';
+import { acceptOnce, type Intake, requireRoomInRedis, type Submission } from './intake.js';
 
 /** Returns the job's id. */
 export async function submitJob(
   intake: Intake,
   fields: JobFields,
-  submitter: Submitter,
+  submission: Submission,
   mode: Pick<JobSpec, 'never_wait'> = {},
 ): Promise<string> {
-  const earlier = await acceptedEarlier(intake.store, submitter);
-  if (earlier) return earlier;
   const { store, resolver } = intake;
-  const resolved = resolver.resolve(fields);
-  resolver.requireBoundable(resolved.spec, [resolved.budget, ...resolver.standingBudgets(submitter.owner)]);
-  const job = { id: newId('job'), owner: submitter.owner, ...resolver.recordOf(resolved) };
-  const args = { job, deadline: await deadlineForNewWork(store), idempotency: storedIdempotency(submitter) };
-  const id = acceptedId(await store.run('create-job', args, [packSpec({ ...resolved.spec, ...mode })]));
+  const job = { id: newId('job'), ...submission };
+  const id = await acceptOnce(intake, job, async (since) => {
+    const resolved = resolver.resolve(fields);
+    resolver.requireBoundable(resolved.spec, [resolved.budget, ...resolver.standingBudgets(job.owner)]);
+    await requireRoomInRedis(intake);
+    return store.steer.createJob(
+      { ...job, ...resolver.termsOf(resolved) },
+      packSpec({ ...resolved.spec, ...mode }),
+      since,
+    );
+  });
   intake.dispatchSoon();
   return id;
 }

@@ -3,15 +3,15 @@ import type { JobCounts, JobStatus, QueueAdapterOptions } from '@bull-board/api/
 import type { Job as Entry, Queue } from 'bullmq';
 import { bullmq } from '../../shared/bullmq.js';
 import type { QueueEntry } from '../../shared/queue/dispatcher.js';
-import { readOpenBatches } from '../../shared/store/batches.js';
 import type { BatchRecord } from '../../shared/store/records.js';
-import type { Store } from '../../shared/store/store.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { readOpenBatches } from '../../shared/work/read-batches.js';
 import { batchCard, readJobCards } from './board-cards.js';
 
 abstract class StoreAdapter extends BullMQAdapter {
   constructor(
     protected readonly entries: Queue,
-    protected readonly store: Store,
+    protected readonly backend: Backend,
     page: 'jobs' | 'batches',
     description: string,
   ) {
@@ -30,8 +30,8 @@ abstract class StoreAdapter extends BullMQAdapter {
 
 /** A queue entry only names its job, so what a person wants to know is read from the store when it is shown. */
 export class JobsAdapter extends StoreAdapter {
-  constructor(queue: Queue<QueueEntry>, store: Store) {
-    super(queue, store, 'jobs', 'Recent runs of jobs. Rows that are still to come are under batches.');
+  constructor(queue: Queue<QueueEntry>, backend: Backend) {
+    super(queue, backend, 'jobs', 'Recent runs of jobs. Rows that are still to come are under batches.');
   }
 
   override async getJob(id: string): Promise<Entry | undefined> {
@@ -44,15 +44,15 @@ export class JobsAdapter extends StoreAdapter {
   }
 
   private async fill(entries: Entry<QueueEntry>[]): Promise<Entry[]> {
-    const cards = await readJobCards(this.store, [...new Set(entries.map(({ data }) => data.id))]);
+    const cards = await readJobCards(this.backend, [...new Set(entries.map(({ data }) => data.id))]);
     return entries.map((entry) => Object.assign(entry, cards.get(entry.data.id) ?? { name: 'Deleted', data: {} }));
   }
 }
 
 /** Shows open batches as if they were a queue, since BullMQ holds only a window of each one's rows. */
 export class BatchesAdapter extends StoreAdapter {
-  constructor(queue: Queue<QueueEntry>, store: Store) {
-    super(queue, store, 'batches', 'Each open batch, with all of its rows.');
+  constructor(queue: Queue<QueueEntry>, backend: Backend) {
+    super(queue, backend, 'batches', 'Each open batch, with all of its rows.');
   }
 
   override getName(): string {
@@ -64,18 +64,18 @@ export class BatchesAdapter extends StoreAdapter {
   }
 
   override async getJobCounts(): Promise<JobCounts> {
-    const states = (await readOpenBatches(this.store)).map(stateOf);
+    const states = (await readOpenBatches(this.backend)).map(stateOf);
     const counts = this.getJobStatuses().map((status) => [status, states.filter((state) => state === status).length]);
     return Object.fromEntries(counts);
   }
 
   override async getJob(id: string): Promise<Entry | undefined> {
-    const batch = (await readOpenBatches(this.store)).find((open) => open.id === id);
+    const batch = (await readOpenBatches(this.backend)).find((open) => open.id === id);
     return batch && this.asEntry(batch);
   }
 
   override async getJobs(statuses: JobStatus[], start = 0, end = Number.POSITIVE_INFINITY): Promise<Entry[]> {
-    const batches = await readOpenBatches(this.store);
+    const batches = await readOpenBatches(this.backend);
     return statuses
       .flatMap((status) => batches.filter((batch) => stateOf(batch) === status).slice(start, end + 1))
       .map((batch) => this.asEntry(batch));

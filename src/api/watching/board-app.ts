@@ -9,11 +9,11 @@ const FOREIGN_STYLE_SHEET = /<link href="https:[^>]*>/g;
 /** On a phone, Bull Board would cut a heading off before its cost. */
 const WHOLE_HEADINGS = '<style>h5[class] { white-space: normal !important; overflow-wrap: anywhere }</style>';
 
-export function createBoard({ queue, store }: Services, basePath: string): RequestHandler {
+export function createBoard(services: Services, basePath: string): RequestHandler {
   const serverAdapter = new SelfContainedAdapter().setBasePath(basePath);
   createBullBoard({
     // The queue of webhooks is left out: its entries hold receivers' URLs, which are often secrets.
-    queues: [new JobsAdapter(queue, store), new BatchesAdapter(queue, store)],
+    queues: [new JobsAdapter(services.queue, services), new BatchesAdapter(services.queue, services)],
     serverAdapter,
     options: { uiConfig: { boardTitle: 'Stipend', hideDocsLink: true, miscLinks: [{ text: 'Console', url: '/' }] } },
   });

@@ -2,11 +2,9 @@ import type { JobSpec } from '../../shared/domain/job-request.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { ENDED_STATUSES, JOB_STATUSES } from '../../shared/domain/status.js';
-import { readJobRecords } from '../../shared/store/jobs.js';
-import { readOutput } from '../../shared/store/logs.js';
 import { amountOf, type BatchRecord, budgetOf, type JobRecord, usageOf } from '../../shared/store/records.js';
-import { readSpecs } from '../../shared/store/specs.js';
-import type { Store } from '../../shared/store/store.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { readWholeJobs } from '../../shared/work/read-jobs.js';
 
 /** What Bull Board shows of an entry: `name` as its heading, and `data` under it. */
 interface Card {
@@ -19,13 +17,9 @@ const DATA_CHARACTERS = 300;
 const DOLLARS = new Intl.NumberFormat('en-US', { style: 'currency', currency: 'USD', maximumFractionDigits: 6 });
 
 /** By job id. A deleted job has none. */
-export async function readJobCards(store: Store, ids: string[]): Promise<Map<string, Card>> {
-  const jobs = await readJobRecords(store, ids);
-  const [specs, outputs] = await Promise.all([
-    readSpecs(store, jobs),
-    Promise.all(jobs.map((job) => readOutput(store, job))),
-  ]);
-  return new Map(jobs.flatMap((job, i) => (specs[i] ? [[job.id, jobCard(job, specs[i], outputs[i])]] : [])));
+export async function readJobCards(backend: Backend, ids: string[]): Promise<Map<string, Card>> {
+  const jobs = await readWholeJobs(backend, ids);
+  return new Map(jobs.map(({ record, spec, output }) => [record.id, jobCard(record, spec, output)]));
 }
 
 function jobCard(job: JobRecord, spec: JobSpec, output: unknown): Card {

@@ -4,10 +4,9 @@ import { toUsd } from '../../shared/domain/money.js';
 import type { Pool } from '../../shared/domain/pool.js';
 import { BATCH_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
 import { Prices } from '../../shared/pricing/prices.js';
-import { keys } from '../../shared/store/keys.js';
-import { readPool } from '../../shared/store/pool.js';
 import type { ModelRecord, TallyRecord } from '../../shared/store/records.js';
 import type { Store } from '../../shared/store/store.js';
+import { readPool } from '../../shared/work/read-pool.js';
 import { route } from '../http/route.js';
 
 type Sample = [labels: LabelValues<string>, value: number];
@@ -24,11 +23,12 @@ export const metricsRoute = route({
   summary: 'The totals of the whole pool, for Prometheus.',
   access: 'metrics',
   returns: ['text/plain'],
-  async handle({ services: { store, config, workerRegistry }, response }) {
+  async handle({ services, response }) {
+    const { store, config, workerRegistry } = services;
     const [models, pool, tally = {}] = await Promise.all([
       readModels(store, config),
-      readPool(store, config),
-      store.record<TallyRecord>('tally'),
+      readPool(services),
+      store.read.record<TallyRecord>('tally'),
     ]);
     const registry = await registryOf([...modelCounters(models), ...poolGauges(pool, tally)], workerRegistry());
     response.type(registry.contentType).send(await registry.metrics());
@@ -40,9 +40,9 @@ async function readModels(store: Store, config: Config): Promise<ModelRecord[]> 
   const prices = new Prices(config);
   const named = [config.defaults, ...config.agents.values()].flatMap(({ model }) => model ?? []);
   const labels = [...config.models.keys(), ...named.map((model) => prices.of(model).label), 'other'];
-  const used = await store.redis.smembers(keys.models);
+  const used = await store.read.modelIds();
   const ids = [...new Set([...labels.map((label) => `model:${label}`), ...used])].sort();
-  const records = await store.records<ModelRecord>(ids);
+  const records = await store.read.records<ModelRecord>(ids);
   return ids.map((id, i) => ({ ...records[i], id }));
 }
 
@@ -81,7 +81,7 @@ function modelCounters(models: ModelRecord[]): Series[] {
   ];
 }
 
-function poolGauges(pool: Pool, tally: TallyRecord): Series[] {
+function poolGauges(pool: Pool, tally: Partial<TallyRecord>): Series[] {
   const isPaused = pool.status === 'paused';
   const { batches_running = 0, batches_paused = 0 } = tally;
   // The pool's pause is one flag, and is not written to each batch.

@@ -17,6 +17,11 @@ export async function checkRedis(address: string, log: Log): Promise<void> {
       `Redis ${version} is too old; set REDIS_URL to Redis ${OLDEST_REDIS} or later, or to Valkey.`,
     );
   }
+  if (field('cluster_enabled') === '1') {
+    throw new StartupError(
+      'Redis runs as a cluster, which Stipend cannot use; set REDIS_URL to a single primary, with or without replicas.',
+    );
+  }
   const policy = field('maxmemory_policy');
   if (policy && policy !== 'noeviction') {
     throw new StartupError(
@@ -24,7 +29,9 @@ export async function checkRedis(address: string, log: Log): Promise<void> {
     );
   }
   if (field('aof_enabled') !== '1') {
-    log.warn('Redis has no AOF, so a restart of it would lose jobs and their spend; set its appendonly to yes.');
+    log.warn(
+      'Redis has no AOF, so a restart of it would lose the jobs under way and their last spend; set its appendonly to yes.',
+    );
   }
 }
 

@@ -1,4 +1,5 @@
 import { connect } from 'node:net';
+import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -18,6 +19,8 @@ const SETTINGS = {
   appendonly: 'yes',
   // With everysec, Redis answers before it has written, and a crash could forget the hold of a call that was sent.
   appendfsync: 'always',
+  // Only work under way is in it. Its rewrites and the workers need the rest.
+  maxmemory: String(Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 4)),
   'maxmemory-policy': 'noeviction',
 };
 

@@ -20,7 +20,12 @@ export function collectSecrets(config: Omit<Config, 'secrets'>, variables: Recor
     ...config.keys.map(({ key }) => key),
     config.webhooks.secret,
     config.webhooks.secret?.replace(/^whsec_/, ''),
-    ...[config.redisUrl, config.proxy?.http, config.proxy?.https].flatMap((url) => inUrl(url ?? '')),
+    ...[
+      config.redisUrl,
+      config.databaseUrl?.startsWith('postgres') ? config.databaseUrl : undefined,
+      config.proxy?.http,
+      config.proxy?.https,
+    ].flatMap((url) => inUrl(url ?? '')),
     ...[...config.tools.values()].flatMap(inTool),
     ...secretVariables(variables),
   ];

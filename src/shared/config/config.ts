@@ -75,6 +75,8 @@ export interface Config {
   workerPort: number | undefined;
   concurrency: number;
   redisUrl: string | undefined;
+  /** `postgres://…`, or `sqlite:` and an absolute path. */
+  databaseUrl: string | undefined;
   dataDir: string;
   proxy: ProxyConfig | undefined;
   /** The providers that are switched on. */

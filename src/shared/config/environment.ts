@@ -14,6 +14,14 @@ const redisUrlSchema = z
     error: 'must look like redis://:password@host:6379, with any special character of the password percent-encoded.',
   })
   .regex(/^([^%]|%[\da-f]{2})*$/i, 'has a "%" that starts no escape; write it as %25.');
+const databaseUrlSchema = z
+  .string()
+  .refine(
+    (url) =>
+      /^sqlite:(?!:memory:)./.test(url) ||
+      (/^postgres(ql)?:\/\//.test(url) && URL.canParse(url.replace('@/', '@socket/'))),
+    'must look like postgres://user:password@host:5432/stipend, with any special character of the password percent-encoded, or like sqlite:PATH.',
+  );
 const proxyUrlSchema = z
   .string()
   .transform((text) => (text.includes('://') ? text : `http://${text}`))
@@ -48,13 +56,17 @@ export function proxySettings(env: Environment): ProxyConfig | undefined {
 export function processSettings(
   env: Environment,
   cwd: string,
-): Pick<Config, 'host' | 'port' | 'workerPort' | 'concurrency' | 'redisUrl' | 'dataDir'> {
+): Pick<Config, 'host' | 'port' | 'workerPort' | 'concurrency' | 'redisUrl' | 'databaseUrl' | 'dataDir'> {
   return {
     host: variable(env, 'STIPEND_HOST', z.string()) ?? '127.0.0.1',
     port: variable(env, 'PORT', portSchema) ?? 3000,
     workerPort: variable(env, 'STIPEND_WORKER_PORT', portSchema),
     concurrency: variable(env, 'STIPEND_CONCURRENCY', countSchema) ?? 100,
     redisUrl: variable(env, 'REDIS_URL', redisUrlSchema),
+    databaseUrl: variable(env, 'DATABASE_URL', databaseUrlSchema)?.replace(
+      /^sqlite:(?:\/\/)?(.+)/,
+      (_, path) => `sqlite:${resolve(cwd, path)}`,
+    ),
     dataDir: resolve(cwd, env.STIPEND_DATA_DIR || '.stipend'),
   };
 }

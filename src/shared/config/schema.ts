@@ -130,7 +130,7 @@ export const configFileSchema = z.strictObject({
     .number({ error: 'must be a number of days above 0 and at most 36,500.' })
     .positive()
     .max(36_500)
-    .default(7),
+    .default(30),
 });
 export type ConfigFile = z.infer<typeof configFileSchema>;
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 
-const ID = /^(job|batch)_([0-9a-z]{21})(?:_(\d{6}))?$/;
+const ID = /^(job|batch)_([0-9a-z]{21})(?:_(\d{6,7}))?$/;
 
 let lastMs = 0;
 let sameMs = 0;
@@ -19,7 +19,7 @@ export function randomToken(length = 12): string {
   return randomUUID().slice(-length);
 }
 
-/** `number` starts at 1. rows.lua has the same rule. */
+/** `number` starts at 1. */
 export function rowId(batchId: string, number: number): string {
   return `job_${batchId.slice('batch_'.length)}_${String(number).padStart(6, '0')}`;
 }

@@ -1,10 +1,10 @@
 import { ExactNumber, endOfString } from './json.js';
 import { Refusal } from './refusal.js';
 
-export const MAX_BATCH_ROWS = 100_000;
-export const MAX_BATCH_BYTES = 200 * 1024 * 1024;
+export const MAX_BATCH_ROWS = 1_000_000;
+export const MAX_BATCH_BYTES = 2 * 1024 ** 3;
 /** A row is stored with both its data and the prompt that was made from it. */
-export const MAX_FILLED_BATCH_BYTES = 500 * 1024 * 1024;
+export const MAX_FILLED_BATCH_BYTES = 5 * 1024 ** 3;
 export const MAX_JOB_BYTES = 8 * 1024 * 1024;
 export const MAX_JSON_DEPTH = 64;
 /** Every object, array, string, number, boolean and null counts as one. Each costs far more memory than its bytes. */

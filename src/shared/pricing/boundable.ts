@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Config } from '../config/config.js';
+import type { Obstacle } from '../domain/batch-plan.js';
 import type { JobSpec } from '../domain/job-request.js';
 import { stringifyJson } from '../domain/json.js';
 import type { JsonObject } from '../domain/messages.js';
@@ -68,11 +69,6 @@ const UNBOUNDED_PARAMS: [param: string, values?: RegExp][] = [
 const BOUNDED_PARTS = ['text', 'refusal', 'image_url'];
 /** They search or run tools at the provider, for fees and tokens that no request bounds. */
 const UNBOUNDED_MODELS = /-search-(preview|api)|-deep-research|:online\b|(^|\/)sonar/;
-
-export interface Obstacle {
-  param: string;
-  message: string;
-}
 
 /** Why no budget could bound this job's calls, if so. */
 export function whyUnbounded(spec: JobSpec, config: Config): Obstacle | undefined {

@@ -1,8 +1,10 @@
 import type { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { bullmq } from '../bullmq.js';
-import { keys, QUEUE_PREFIX } from '../store/keys.js';
-import type { Store } from '../store/store.js';
+import { QUEUE_PREFIX } from '../store/connect.js';
+import type { NextPass } from '../store/upkeep.js';
+import type { Backend } from '../work/backend.js';
+import { loadRows, releasePaused } from '../work/refill.js';
 
 export const JOB_QUEUE = 'jobs';
 
@@ -11,8 +13,6 @@ export interface QueueEntry {
   id: string;
   wake: number;
 }
-
-export type NextPass = 'now' | 'soon' | 'later';
 
 /**
  * Moves jobs that the store has marked as due into BullMQ. Our scripts never write BullMQ's keys, so this is a step
@@ -25,8 +25,9 @@ export class Dispatcher {
   private appetite = 0;
 
   constructor(
-    private readonly store: Store,
+    private readonly backend: Backend,
     connection: Redis,
+    private readonly onError: (error: unknown) => void,
   ) {
     this.queue = new bullmq.Queue(JOB_QUEUE, {
       connection,
@@ -54,23 +55,26 @@ export class Dispatcher {
   }
 
   private async pass(): Promise<NextPass> {
-    const reply = await this.store.run('dispatch', {
-      rows_queue: this.queue.toKey('prioritized'),
-      appetite: this.appetite,
-    });
-    const [next, ...due] = reply as [NextPass, ...string[]];
+    const { backend } = this;
+    const { upkeep } = backend.store;
+    const rows_queue = this.queue.toKey('prioritized');
+    const { next, due, wanted, released } = await upkeep.dispatch({ rows_queue, appetite: this.appetite });
+    for (const { batch, rows } of wanted) this.dispatchAfter(loadRows(backend, batch, rows));
+    for (const { account, ticket } of released) this.dispatchAfter(releasePaused(backend, account, ticket));
     if (due.length === 0) return next;
     await this.queue.addBulk(
-      due.map((member) => {
-        const [priority, id, wake] = member.split(/[:-]/) as [string, string, string];
-        return {
-          name: 'job',
-          data: { id, wake: Number(wake) },
-          opts: { jobId: `${id}-${wake}`, priority: Number(priority) },
-        };
-      }),
+      due.map(({ id, wake, priority }) => ({
+        name: 'job',
+        data: { id, wake },
+        opts: { jobId: `${id}-${wake}`, priority },
+      })),
     );
-    await this.store.redis.zrem(keys.due, due);
+    await upkeep.acknowledge(due);
     return next;
+  }
+
+  /** No pass waits for the database, so neither does work under way. What fails here is asked for again. */
+  private dispatchAfter(fetching: Promise<void>): void {
+    fetching.then(() => this.dispatch(this.appetite)).catch(this.onError);
   }
 }

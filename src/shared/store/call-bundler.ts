@@ -1,7 +1,7 @@
 import { Packr } from 'msgpackr';
 
 /** A script's word for what happened, and what goes with it. */
-export type Reply = [word: string, ...values: (string | number)[]];
+export type Reply = [word: string, ...values: unknown[]];
 
 /** Keeps one command to a few milliseconds. */
 const MAX_CALLS = 64;

@@ -8,25 +8,46 @@ import type { BatchStatus, JobStatus, PauseReason, StopReason } from '../domain/
 type Counters<Name extends string> = Partial<Record<Name, number>>;
 
 /** What is spent and not unconfirmed is what providers reported. */
-export type Account = Counters<`${'budget' | 'spent' | 'held' | 'unconfirmed'}_${'usd' | 'tokens'}`> & { id: string };
+export type Totals = Counters<`${'spent' | 'unconfirmed'}_${'usd' | 'tokens'}` | 'unconfirmed_calls'>;
 
-interface Work
-  extends Account,
-    Counters<'turns' | 'tool_calls' | 'tool_errors' | 'cached' | 'output' | 'unconfirmed_calls'> {
+/** Whatever pays for calls: a job, a batch, a key or the pool. */
+export interface Account extends Totals, Counters<`${'budget' | 'held'}_${'usd' | 'tokens'}`> {
+  id: string;
+  /** How many jobs it has ever paused. */
+  tickets?: number;
+}
+
+interface Work extends Account, Counters<'turns' | 'tool_calls' | 'tool_errors' | 'cached' | 'output'> {
+  /** Rises each time that the record goes on the feed. */
+  version?: number;
   owner?: string;
+  /** Its model, as metrics name it. A batch has that of its first row. */
+  label: string;
   unpriced?: true;
+  hooked?: true;
   detail?: string;
+  /** The provider that it last had to wait for. */
+  provider?: string;
+  /** Digests of its Idempotency-Key and of the request that came with it. */
+  idempotency?: string;
+  fingerprint?: string;
   created_at: number;
+  idle_since?: number;
   finished_at?: number;
+  removed?: true;
 }
 
 export interface JobRecord extends Work {
+  kind: 'job';
   status: JobStatus;
   stop_reason?: StopReason;
   error_code?: string;
   batch?: string;
   row?: number;
   parent?: string;
+  /** The job at the top, for a sub-agent. */
+  root?: string;
+  depth?: number;
   /** Sub-agents still at work. An empty map arrives as an empty array. */
   children?: Record<string, true>;
   /** The calls that its own caller owes an answer to, as JSON. */
@@ -35,34 +56,116 @@ export interface JobRecord extends Work {
   wake: number;
   token?: string;
   reopened_by?: string;
-  admitted?: true;
+  paused_by?: string;
+  ticket?: number;
+  in_backlog?: true;
   started_at?: number;
+  /** The length of its log. Redis has the entries from `log_start` on, which take about `log_bytes`. */
+  logged?: number;
+  log_start?: number;
+  log_bytes?: number;
+  /** Where it is large. */
+  spec_bytes?: number;
+  erased?: true;
 }
 
 export interface BatchRecord extends Work, Counters<JobStatus | `ended_${StopReason}` | 'ended_usd'> {
-  /** Absent while it is uploaded or removed. */
-  status?: BatchStatus;
+  kind: 'batch';
+  status: BatchStatus;
   total: number;
   first?: number;
+  /** Rows up to here have become jobs. */
+  cursor?: number;
+  /** The last row that has, which is further on if one was cancelled before its turn. */
+  last_row?: number;
+  /** Rows that have not. They count as queued. */
+  unstarted?: number;
+  /** Queued jobs that wait for their turn in the archive. */
+  returning?: number;
+  guessed_turns: number;
+  never_pause?: true;
+  has_hooked_rows?: true;
   /** Why it is paused. */
   cause?: PauseReason;
   cancel_cause?: 'request' | 'budget' | 'fault';
+  cancel_detail?: string;
+  cancelled_at?: number;
 }
 
-export interface PeriodRecord extends Account {
+/** A key or the pool. Its totals are for all time, and `before_…` are what they were when the day and month began. */
+export interface StandingRecord extends Account {
+  kind: 'key' | 'pool';
   per?: 'day' | 'month';
-  period_end?: number;
+  day: number;
+  month: number;
+  next_month: number;
+  before_day: Totals;
+  before_month: Totals;
   /** Only on the pool: why it is paused. */
   halt?: string;
 }
 
 /** Open jobs that are not rows of a batch, and batches, by status. */
-export type TallyRecord = Counters<JobStatus | `batches_${BatchStatus}`>;
+export type TallyRecord = { id: 'tally'; kind: 'tally' } & Counters<JobStatus | `batches_${BatchStatus}`>;
 
 /** Totals for one model label. They only rise. */
 export type ModelRecord = { id: string } & Counters<
   'turns' | 'input' | 'output' | 'cost' | 'unconfirmed_usd' | 'corrected_usd' | 'overruns' | `ended_${StopReason}`
 >;
+
+/** A provider or a tool. */
+export interface ThrottleRecord {
+  id: string;
+  blocked_until?: number;
+  failed_at?: number;
+  failing_since?: number;
+}
+
+/** Ties this Redis to its archive. Without it, Redis is new or has lost its data. */
+export interface FeedRecord {
+  id: 'feed';
+  kind: 'feed';
+  archive: string;
+  /** The last change that was archived and then dropped here. */
+  position: string;
+  departures?: number;
+}
+
+/** What some calls of one day added to the history of spend. */
+export interface SpendLine
+  extends Counters<'calls' | 'input' | 'cached' | 'output' | 'cost' | `unconfirmed_${'calls' | 'tokens' | 'usd'}`>,
+    Partial<Record<'owner' | 'customer' | 'batch' | 'model' | 'tier' | 'tool', string>> {
+  kind: 'spend';
+  day: number;
+}
+
+/** Something that a webhook tells of. The record of `work` is in the same entry of the feed. */
+export interface EventLine {
+  kind: 'event';
+  work: string;
+  type: string;
+  at: number;
+  /** The `pending` of the job and its sub-agents. */
+  pending: string[];
+}
+
+/** Work on its way from the archive into Redis. A new one is a row that was no job yet. */
+export interface Arrival {
+  record: JobRecord | BatchRecord;
+  spec?: string;
+  about?: string;
+  is_new?: true;
+}
+
+/** What fills an empty Redis. */
+export interface Seed {
+  feed: FeedRecord;
+  records: (Arrival | { record: StandingRecord | TallyRecord })[];
+  releases: string[];
+}
+
+/** The fields that a job's record starts with, and that may change when it is reopened. */
+export type JobTerms = Pick<JobRecord, 'label' | 'budget_usd' | 'budget_tokens' | 'hooked' | 'unpriced'>;
 
 export interface StoredBudget {
   usd: Nanos | undefined;

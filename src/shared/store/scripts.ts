@@ -3,27 +3,31 @@ import { readdirSync, readFileSync } from 'node:fs';
 const LUA_FOLDER = new URL('../../../src/shared/store/lua/', import.meta.url);
 
 export type ScriptName =
+  | 'add-rows'
   | 'back-off'
   | 'cancel'
   | 'cancel-rows'
   | 'claim'
-  | 'commit-batch'
+  | 'create-batch'
   | 'create-job'
   | 'delegate'
   | 'deliver'
   | 'dispatch'
   | 'finish'
+  | 'forget'
   | 'halt'
   | 'hold'
   | 'park'
   | 'publish-text'
+  | 'release'
   | 'remove'
-  | 'remove-rows'
   | 'reopen-jobs'
+  | 'report'
   | 'resume'
   | 'save'
-  | 'set-period-budgets'
-  | 'stage-rows';
+  | 'seed'
+  | 'set-budgets'
+  | 'take-turn';
 
 export function scriptNames(): ScriptName[] {
   const files = readdirSync(LUA_FOLDER).filter((file) => file.endsWith('.lua'));

@@ -1,22 +1,93 @@
 import type { Queue } from 'bullmq';
+import type { JobSpec } from '../domain/job-request.js';
+import { stringifyJson } from '../domain/json.js';
 import { Refusal } from '../domain/refusal.js';
-import type { JobRecord } from '../store/records.js';
-import type { Store } from '../store/store.js';
+import type { BatchRecord, JobRecord } from '../store/records.js';
+import type { Reading } from '../store/steering.js';
+import { readArrivals, whileCurrent, withWork } from './arrivals.js';
+import type { Backend } from './backend.js';
+import { readNextRows } from './refill.js';
+import { portions } from './rows.js';
+import { packSpec, readSharedSpec, readSpecs } from './specs.js';
+
+const CANCELLED_AT_A_TIME = 200;
+/** Below this, the space is used again soon enough by itself. */
+const ROWS_WORTH_RECLAIMING = 10_000;
 
 /** Returns when every job in it has ended. If this process dies first, a worker ends the rest. */
 export async function cancelWork(
-  store: Store,
+  backend: Backend,
   work: Pick<JobRecord, 'id' | 'reopened_by'>,
   detail: string,
 ): Promise<void> {
-  await store.run('cancel', { id: work.id, reopened_by: work.reopened_by, detail });
-  if (work.id.startsWith('batch_')) await finishRows(store, 'cancel-rows', work.id);
+  const { id, reopened_by } = work;
+  await withWork(backend, [id], (reading) => backend.store.steer.cancel({ id, reopened_by, detail, ...reading }));
+  if (id.startsWith('batch_')) await cancelRows(backend, id);
 }
 
-export async function removeWork(store: Store, id: string, only: { upload?: true } = {}): Promise<void> {
-  const [word] = await store.run('remove', { id, ...only });
-  if (word === 'open') throw new Refusal('conflict', `${id} has not ended. Cancel it first.`);
-  if (id.startsWith('batch_')) await finishRows(store, 'remove-rows', id);
+export async function cancelRows(backend: Backend, batch: string): Promise<void> {
+  for (let word = 'more'; word !== 'done'; ) {
+    const isAway = word === 'away';
+    if (isAway) await backend.archiver.catchUp();
+    [word] = await whileCurrent(backend, async (since) =>
+      backend.store.steer.cancelRows({
+        batch,
+        since,
+        ...(isAway ? await readOpenRows(backend, batch) : { archived: [] }),
+      }),
+    );
+  }
+}
+
+async function readOpenRows(backend: Backend, id: string): Promise<Pick<Reading, 'archived'> & { cursor?: number }> {
+  const batch = await backend.store.read.record<BatchRecord>(id);
+  if (batch?.unstarted) return readNextRows(backend, batch, batch.total, CANCELLED_AT_A_TIME);
+  const [rows = []] = portions(await backend.archive.jobs.openRows(id, CANCELLED_AT_A_TIME));
+  return {
+    archived: await readArrivals(
+      backend,
+      rows.map((row) => row.id),
+    ),
+  };
+}
+
+/** Removes those of these single jobs or batches that have ended. False if one had not. */
+export async function removeWork(backend: Backend, ids: readonly string[], erasedSpec?: string): Promise<boolean> {
+  const { store, archiver } = backend;
+  // First, so that a webhook of its ending is made while there is still something to tell.
+  await archiver.catchUp();
+  const [word] = await withWork(backend, ids, (reading) => store.steer.remove({ ids, ...reading }, erasedSpec));
+  await archiver.catchUp();
+  return word === 'done';
+}
+
+/** Takes away all that a row said and answered, and leaves its place in the results. */
+export async function eraseRow(backend: Backend, row: JobRecord): Promise<boolean> {
+  const { id, batch = '' } = row;
+  const [[spec], shared] = await Promise.all([readSpecs(backend, [row]), readSharedSpec(backend, batch)]);
+  if (!spec) return true;
+  const { model, limits, custom_id } = spec;
+  const blank = {
+    ...(shared as JobSpec),
+    model,
+    limits,
+    custom_id,
+    instructions: null,
+    messages: [],
+    metadata: {},
+    input: null,
+  };
+  await backend.archive.rows.replace(batch, row.row ?? 0, stringifyJson({ fields: { custom_id } }));
+  return removeWork(backend, [id], packSpec(blank, shared));
+}
+
+/** Deletes what a removed batch had in the archive. If this process dies first, a worker deletes the rest. */
+export async function purgeBatch({ archive }: Backend, id: string): Promise<void> {
+  if ((await archive.batches.purge(id)) >= ROWS_WORTH_RECLAIMING) await archive.reclaimSpace();
+}
+
+export function stillOpen(id: string): Refusal {
+  return new Refusal('conflict', `${id} has not ended. Cancel it first.`);
 }
 
 /** BullMQ keeps the latest endings for Bull Board. Those of removed work would have nothing to show. */
@@ -24,8 +95,4 @@ export async function removeQueueEntries(queue: Queue, id: string): Promise<void
   const prefix = id.replace(/^batch_/, 'job_');
   const entries = await queue.getRanges(['completed', 'failed'], 0, -1);
   await Promise.all(entries.filter((entry) => entry.startsWith(prefix)).map((entry) => queue.remove(entry)));
-}
-
-export async function finishRows(store: Store, script: 'cancel-rows' | 'remove-rows', batch: string): Promise<void> {
-  while ((await store.run(script, { batch }))[0] === 'more');
 }

@@ -1,76 +1,38 @@
 import { BUILT_IN_PROVIDERS } from '../config/built-in-providers.js';
 import type { Config } from '../config/config.js';
-import { type Budget, givenLimits, type JobFields, type JobSpec } from '../domain/job-request.js';
+import type { Obstacles } from '../domain/batch-plan.js';
+import type { Budget, JobFields, JobSpec } from '../domain/job-request.js';
+import { agentNamed, decideFields, type ResolvedJob, type Settings, type Sources } from '../domain/job-spec.js';
 import { type Limits, underCeilings } from '../domain/limits.js';
-import type { JsonObject } from '../domain/messages.js';
 import { invalid } from '../domain/refusal.js';
 import { refuseWebhookUrl } from '../domain/webhook-address.js';
-import { describeUnpriced, type Obstacle, whyUnbounded } from '../pricing/boundable.js';
+import { describeUnpriced, whyUnbounded } from '../pricing/boundable.js';
 import { type Prices, splitModel } from '../pricing/prices.js';
 import { checkSchema } from '../schema/schema.js';
-import { storedBudget } from '../store/records.js';
 import { checkMessages, checkParams, checkParamsFitApi, checkTools } from './checks.js';
-
-export interface ResolvedJob {
-  spec: JobSpec;
-  budget: Budget | undefined;
-}
-
-/** Why a job, or one of its sub-agents, cannot run under any budget, or under one in dollars. */
-export interface Obstacles {
-  unbounded: Obstacle | undefined;
-  unpriced: Obstacle | undefined;
-}
-
-interface Sources {
-  overrides?: JobFields;
-  defaults?: JobFields;
-  input?: JsonObject | null;
-}
+import { type JobTerms, storedBudget } from '../store/records.js';
 
 /** The one door: single jobs, rows, retries and sub-agents all get their fields and their checks here. */
 export class Resolver {
+  readonly settings: Settings;
+
   constructor(
     readonly config: Config,
     readonly prices: Prices,
-  ) {}
+  ) {
+    this.settings = { agents: Object.fromEntries(config.agents), defaults: config.defaults, ceilings: config.ceilings };
+  }
 
-  /** Each field comes whole from the first source that has it. */
-  resolve(own: JobFields, { overrides = {}, defaults = {}, input = null }: Sources = {}): ResolvedJob {
-    const agent = this.agent(overrides.agent ?? own.agent ?? defaults.agent ?? this.config.defaults.agent);
-    // Whoever overrides the agent means its model too, and must not be billed for the one in a row.
-    const over = overrides.agent === undefined ? [overrides] : [overrides, agent];
-    const layers = [...over, own, defaults, agent, this.config.defaults];
-    const field = <Name extends keyof JobFields>(name: Name): JobFields[Name] =>
-      layers.find((layer) => layer[name] !== undefined)?.[name];
-
-    const opening = layers.find((layer) => layer.prompt ?? layer.messages);
-    if (!opening) throw invalid('prompt', 'A job needs a prompt or messages.');
-    const model = field('model');
-    if (!model)
+  resolve(own: JobFields, sources: Sources = {}): ResolvedJob {
+    const job = decideFields(own, sources, this.settings);
+    if (job.spec.messages.length === 0) throw invalid('prompt', 'A job needs a prompt or messages.');
+    if (!job.spec.model)
       throw invalid(
         'model',
         'A job needs a model, such as "openai:gpt-5-mini", or an agent. The agent "demo" needs no key.',
       );
-    const spec: JobSpec = {
-      model,
-      instructions: field('instructions') ?? null,
-      messages: opening.messages ?? [{ role: 'user', content: opening.prompt as string }],
-      tools: field('tools') ?? [],
-      limits: this.limits(firstLimits(layers)),
-      default_limits: firstLimits(layers.filter((layer) => layer !== own)),
-      max_output_tokens: field('max_output_tokens') ?? null,
-      params: field('params') ?? {},
-      output_schema: field('output_schema') ?? null,
-      wrap_up: field('wrap_up') ?? false,
-      stream: field('stream') ?? false,
-      custom_id: field('custom_id') ?? null,
-      metadata: field('metadata') ?? {},
-      webhook_url: field('webhook_url') ?? null,
-      input,
-    };
-    this.check(spec);
-    return { spec, budget: field('budget') };
+    this.check(job.spec);
+    return job;
   }
 
   subAgent(tool: { agent: string; limits?: Limits }, task: string): ResolvedJob {
@@ -79,12 +41,7 @@ export class Resolver {
   }
 
   agent(name: string | undefined): JobFields {
-    const agent = name === undefined ? {} : this.config.agents.get(name);
-    if (agent) return agent;
-    throw invalid(
-      'agent',
-      `There is no agent "${name}". The configured ones are: ${[...this.config.agents.keys()].join(', ')}.`,
-    );
+    return agentNamed(name, this.settings);
   }
 
   limits(limits: Limits): Limits {
@@ -115,8 +72,7 @@ export class Resolver {
     return found;
   }
 
-  /** The fields that a job's record starts with. */
-  recordOf({ spec, budget }: ResolvedJob): object {
+  termsOf({ spec, budget }: ResolvedJob): JobTerms {
     const { label, price } = this.prices.of(spec.model);
     const { usd, tokens } = storedBudget(budget ?? {});
     return {
@@ -150,8 +106,4 @@ export class Resolver {
 export function refuseUnder(budgets: (Budget | undefined | null)[], { unbounded, unpriced }: Partial<Obstacles>): void {
   const obstacle = (budgets.some(Boolean) && unbounded) || (budgets.some((budget) => budget?.usd) && unpriced);
   if (obstacle) throw invalid(obstacle.param, obstacle.message);
-}
-
-function firstLimits(layers: JobFields[]): Limits {
-  return givenLimits(layers.find(givenLimits) ?? {}) ?? {};
 }

@@ -1,24 +1,13 @@
 import { Conversation } from '../../shared/domain/conversation.js';
 import type { JobSpec } from '../../shared/domain/job-request.js';
 import type { QueueEntry } from '../../shared/queue/dispatcher.js';
-import { readLog } from '../../shared/store/logs.js';
-import { readSharedSpec, unpackSpec } from '../../shared/store/specs.js';
-import type { Store } from '../../shared/store/store.js';
+import { readLog } from '../../shared/work/read-logs.js';
+import { readSharedSpec, unpackSpec } from '../../shared/work/specs.js';
+import type { Stores } from '../../shared/work/stores.js';
 import { RedisJournal } from './journal.js';
 import { persistently } from './persistently.js';
 
 const MAX_KEPT_SPECS = 16;
-
-type Claimed = [
-  word: 'claimed',
-  ownSpec: string,
-  logLength: number,
-  batch: string,
-  depth: number,
-  ranMs: number,
-  takeovers: number,
-  toolTries: number,
-];
 
 export interface Claim {
   jobId: string;
@@ -37,20 +26,20 @@ export class Claims {
   /** What a batch's rows share never changes, and can be far larger than a row. */
   private readonly sharedSpecs = new Map<string, Partial<JobSpec>>();
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly stores: Stores) {}
 
   /** Undefined when the entry is stale. */
   async claim({ id, wake }: QueueEntry, attempt: number, token: string): Promise<Claim | undefined> {
-    const { store } = this;
-    const reply = await persistently(() => store.run('claim', { job: id, wake, attempt, token }));
+    const { store } = this.stores;
+    const reply = await persistently(() => store.runs.claim({ job: id, wake, attempt, token }));
     if (reply[0] !== 'claimed') return undefined;
-    const [, ownSpec, logLength, batch, depth, ranMs, takeovers, toolTries] = reply as Claimed;
+    const [, ownSpec, logLength, batch, depth, ranMs, takeovers, toolTries] = reply;
     const isRow = batch !== '' && depth === 0;
     const spec = unpackSpec(ownSpec, isRow ? (this.sharedSpecs.get(batch) ?? (await this.readShared(batch))) : {});
     // A new job's log has only its `job.started`.
-    const log = logLength > 1 ? await persistently(() => readLog(store, id, logLength)) : [];
+    const log = logLength > 1 ? await persistently(() => readLog(this.stores, { id, logged: logLength })) : [];
     const conversation = new Conversation(spec.messages, log);
-    const journal = new RedisJournal(store, id, token, conversation);
+    const journal = new RedisJournal(store, id, token, conversation, spec.model);
     return {
       jobId: id,
       token,
@@ -66,7 +55,7 @@ export class Claims {
   }
 
   private async readShared(batch: string): Promise<Partial<JobSpec>> {
-    const shared = await persistently(() => readSharedSpec(this.store, batch));
+    const shared = await persistently(() => readSharedSpec(this.stores, batch));
     this.sharedSpecs.set(batch, shared);
     const [oldest] = this.sharedSpecs.keys();
     if (oldest && this.sharedSpecs.size > MAX_KEPT_SPECS) this.sharedSpecs.delete(oldest);

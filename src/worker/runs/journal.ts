@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Conversation } from '../../shared/domain/conversation.js';
 import { stringifyJson } from '../../shared/domain/json.js';
-import { addCounts, type Counts, type Step } from '../../shared/domain/log.js';
-import type { Reply } from '../../shared/store/call-bundler.js';
-import type { ScriptName } from '../../shared/store/scripts.js';
+import { addCounts, type Step } from '../../shared/domain/log.js';
+import type { ReplyTo, RunStep, StepArgs, StepName } from '../../shared/store/runs.js';
 import type { Store } from '../../shared/store/store.js';
 import type { HoldRequest, HoldResult, Journal, Settlement, ToolReport } from '../agent/journal-port.js';
 import type { ModelFailure } from '../agent/model-port.js';
@@ -11,13 +10,8 @@ import { persistently, RETRY_MS } from './persistently.js';
 
 const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.result'];
 
-/** What has happened since the last script, named as the scripts take it. */
-interface Unsaved {
-  settlements?: Settlement[];
-  tool_outcomes?: ToolReport[];
-  /** Present, if empty, once the job has made progress. */
-  counts?: Counts;
-}
+/** What has happened since the last script. */
+type Unsaved = Pick<RunStep, 'settlements' | 'tool_outcomes' | 'counts'>;
 
 /** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
 export class RedisJournal implements Journal {
@@ -33,6 +27,7 @@ export class RedisJournal implements Journal {
     private readonly job: string,
     private readonly token: string,
     private readonly conversation: Conversation,
+    private readonly model: string,
   ) {}
 
   record(step: Step): void {
@@ -56,13 +51,17 @@ export class RedisJournal implements Journal {
   }
 
   async save(): Promise<boolean> {
-    await (this.unsaved ? this.send('save') : this.last);
+    await (this.unsaved ? this.send('save', {}) : this.last);
     return !this.fenced;
   }
 
   async hold(call: HoldRequest, mayPark: boolean): Promise<HoldResult> {
     const id = `${this.token}:${this.seq}`;
-    const [word, ...values] = await this.send('hold', { hold: id, call, may_park: mayPark });
+    const [word, ...values] = await this.send('hold', {
+      hold: id,
+      call: { ...call, item: call.is_model ? this.model : call.throttle.slice('tool:'.length) },
+      may_park: mayPark,
+    });
     if (word === 'saved') return sleep(RETRY_MS).then(() => this.hold(call, mayPark));
     if (word === 'held') {
       const [cap, usd, tokens] = values as [number, number, number];
@@ -93,11 +92,10 @@ export class RedisJournal implements Journal {
   /** Deltas are live only, and are not worth queueing through an outage. */
   publishText(text: string): void {
     const { store, job, token } = this;
-    if (text && store.redis.status === 'ready')
-      this.lastText = store.run('publish-text', { job, token }, [stringifyJson(text)]).catch(() => {});
+    if (text && store.isConnected) this.lastText = store.runs.publishText(job, token, text).catch(() => {});
   }
 
-  send(script: ScriptName, args?: object): Promise<Reply> {
+  send<Name extends StepName>(script: Name, args: StepArgs<Name>): Promise<ReplyTo<Name>> {
     const { job, token, entries, unsaved } = this;
     const step = { job, token, seq: ++this.seq, ...unsaved, ...args };
     this.entries = [];
@@ -108,14 +106,18 @@ export class RedisJournal implements Journal {
     return reply;
   }
 
-  private async deliver(script: ScriptName, step: object, entries: string[]): Promise<Reply> {
+  private async deliver<Name extends StepName>(
+    script: Name,
+    step: RunStep & StepArgs<Name>,
+    entries: string[],
+  ): Promise<ReplyTo<Name>> {
     // Scripts travel in different commands, and a reply must not overtake the end of its own text.
     if (this.lastText) await this.lastText;
     const reply = await persistently(() =>
-      this.store.run(script, step, entries).catch((error: Error) => {
+      this.store.runs.step(script, step, entries).catch((error: Error) => {
         // A full Redis refuses a hold, but what rides with it has been paid for. Should the hold have landed
         // after all, the same number brings its reply.
-        if (error.message.startsWith('OOM')) return this.store.run('save', step, entries);
+        if (error.message.startsWith('OOM')) return this.store.runs.step('save', step, entries);
         throw error;
       }),
     );

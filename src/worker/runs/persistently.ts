@@ -1,17 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-
-/** Replies of a Redis that is up, but cannot take the command just now. Outages are ridden out by the connection. */
-const PASSING = /^(OOM|LOADING|BUSY|READONLY|MISCONF|MASTERDOWN|NOREPLICAS|TRYAGAIN)\b/;
+import { DatabaseFault } from '../../shared/archive/engine.js';
+import { isRefusedForNow } from '../../shared/store/faults.js';
 
 export const RETRY_MS = 500;
 
-/** For commands that are safe to send twice. */
+/** For commands that are safe to send twice. It waits for a store that cannot take one just now. */
 export async function persistently<Value>(send: () => Promise<Value>): Promise<Value> {
   for (;;) {
     try {
       return await send();
     } catch (error) {
-      if (!(error instanceof Error && PASSING.test(error.message))) throw error;
+      if (!(error instanceof DatabaseFault) && !isRefusedForNow(error)) throw error;
       await sleep(RETRY_MS);
     }
   }

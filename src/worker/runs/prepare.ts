@@ -5,8 +5,7 @@ import { describeUnpriced, whyUnbounded } from '../../shared/pricing/boundable.j
 import { envelopeSize, InputMeter } from '../../shared/pricing/input-bound.js';
 import { splitModel } from '../../shared/pricing/prices.js';
 import { compileSchema } from '../../shared/schema/schema.js';
-import type { Store } from '../../shared/store/store.js';
-import type { Resolver } from '../../shared/work/resolver.js';
+import type { Backend } from '../../shared/work/backend.js';
 import { failure, type Outcome, type Run } from '../agent/run.js';
 import type { Histograms } from '../histograms.js';
 import type { Models } from '../model/models.js';
@@ -14,11 +13,9 @@ import type { Toolbox } from '../tools/toolbox.js';
 import type { Claim } from './claim.js';
 import { StoredSubAgents } from './sub-agents.js';
 
-export interface Services {
+export interface Services extends Backend {
   config: Config;
   log: Log;
-  store: Store;
-  resolver: Resolver;
   models: Models;
   toolbox: Toolbox;
   histograms: Histograms;
@@ -34,7 +31,7 @@ export async function prepareRun(
   claim: Claim,
   control: Pick<Run, 'signal' | 'shouldHandOn'>,
 ): Promise<Run | Outcome> {
-  const { config, log, store, resolver, histograms } = services;
+  const { config, log, resolver, histograms } = services;
   const { jobId, spec, conversation, journal } = claim;
   const startedAt = performance.now();
   if (claim.takeovers >= MAX_TAKEOVERS) {
@@ -71,7 +68,7 @@ export async function prepareRun(
     inBatch: claim.batch !== undefined,
     isSubAgent: claim.depth > 0,
     toolTries: claim.toolTries,
-    subAgents: new StoredSubAgents(store, resolver, claim),
+    subAgents: new StoredSubAgents(services, claim),
     tools: histograms.timeTools(toolset.tools),
     model: histograms.timeModel(model, modelInfo.label),
     modelInfo,

@@ -30,7 +30,7 @@ export class Runner {
     private readonly services: Services,
     private readonly pacer: Pacer,
   ) {
-    this.claims = new Claims(services.store);
+    this.claims = new Claims(services);
   }
 
   async process(entry: Job<QueueEntry>): Promise<void> {
@@ -50,7 +50,7 @@ export class Runner {
   /** For cancellations that were published while this worker could not hear them. */
   async abortCancelled(): Promise<void> {
     const runs = [...this.active.values()];
-    const jobs = await this.services.store.records<JobRecord>(runs.map((run) => run.jobId));
+    const jobs = await this.services.store.read.records<JobRecord>(runs.map((run) => run.jobId));
     for (const [i, job] of jobs.entries()) if (!job || job.status === 'cancelled') runs[i]?.abort.abort();
   }
 
@@ -69,7 +69,7 @@ export class Runner {
    */
   private async rejoin(entry: Job<QueueEntry>): Promise<Ending | undefined> {
     if (entry.attemptsStarted === 1) return undefined;
-    const job = await persistently(() => this.services.store.record<JobRecord>(entry.data.id));
+    const job = await persistently(() => this.services.store.read.record<JobRecord>(entry.data.id));
     return job?.token && job.wake === entry.data.wake ? this.active.get(job.token)?.ending : undefined;
   }
 

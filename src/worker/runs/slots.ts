@@ -3,7 +3,7 @@ import type { Redis } from 'ioredis';
 import { bullmq } from '../../shared/bullmq.js';
 import type { Log } from '../../shared/log.js';
 import { JOB_QUEUE, type QueueEntry } from '../../shared/queue/dispatcher.js';
-import { QUEUE_PREFIX } from '../../shared/store/keys.js';
+import { QUEUE_PREFIX } from '../../shared/store/connect.js';
 
 /** A BullMQ worker fills its idle slots one round trip at a time, so many slots are split among several. */
 const SLOTS_PER_FETCHER = 250;

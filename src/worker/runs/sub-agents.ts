@@ -2,10 +2,9 @@ import { newId } from '../../shared/domain/ids.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { Refusal } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
-import { readJob } from '../../shared/store/jobs.js';
-import { packSpec } from '../../shared/store/specs.js';
-import type { Store } from '../../shared/store/store.js';
-import type { Resolver } from '../../shared/work/resolver.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { readJob } from '../../shared/work/read-jobs.js';
+import { packSpec } from '../../shared/work/specs.js';
 import type { SubAgents } from '../agent/journal-port.js';
 import type { AgentTool, ToolOutcome } from '../agent/tool-port.js';
 import { cutResult } from '../tools/results.js';
@@ -17,8 +16,7 @@ const MAX_DEPTH = 5;
 /** A sub-agent is a job of its own. Its parent parks while it works, so a pool of one slot can run both. */
 export class StoredSubAgents implements SubAgents {
   constructor(
-    private readonly store: Store,
-    private readonly resolver: Resolver,
+    private readonly backend: Backend,
     private readonly parent: Claim,
   ) {}
 
@@ -26,10 +24,10 @@ export class StoredSubAgents implements SubAgents {
     const { journal, depth } = this.parent;
     if (depth >= MAX_DEPTH) return `Sub-agents may be nested at most ${MAX_DEPTH} deep, so this one was not started.`;
     try {
-      const resolved = this.resolver.subAgent(tool.config, task);
+      const resolved = this.backend.resolver.subAgent(tool.config, task);
       const count = tool.config.max_concurrent;
-      const seats = count && { id: `sub-agents:${tool.source}`, count };
-      const child = { id: newId('job'), seats, ...this.resolver.recordOf(resolved) };
+      const seats = count ? { id: `sub-agents:${tool.source}`, count } : undefined;
+      const child = { id: newId('job'), seats, ...this.backend.resolver.termsOf(resolved) };
       journal.record({ type: 'tool.delegated', tool_call_id: callId, job_id: child.id });
       await journal.send('delegate', { child, spec: packSpec(resolved.spec) });
       return undefined;
@@ -40,7 +38,7 @@ export class StoredSubAgents implements SubAgents {
   }
 
   async outcomeOf(jobId: string, tool: AgentTool | undefined): Promise<ToolOutcome | undefined> {
-    const job = await persistently(() => readJob(this.store, jobId));
+    const job = await persistently(() => readJob(this.backend, jobId));
     if (!job || !hasEnded(job.status)) return undefined;
     const { stop_reason, detail, output } = job;
     const content = stringifyJson({ stop_reason, detail: detail ?? undefined, output });

@@ -1,5 +1,7 @@
 import type { Log } from '../../shared/log.js';
-import type { Dispatcher, NextPass } from '../../shared/queue/dispatcher.js';
+import type { Dispatcher } from '../../shared/queue/dispatcher.js';
+import { warnUnlessKnown } from '../../shared/repeat.js';
+import type { NextPass } from '../../shared/store/upkeep.js';
 
 const PAUSE_MS: Record<NextPass, number> = { now: 0, soon: 15, later: 200 };
 const HORIZON_MS = 500;
@@ -53,7 +55,7 @@ export class Pacer {
     try {
       this.within(PAUSE_MS[await this.dispatcher.dispatch(this.appetite())]);
     } catch (error) {
-      if (!this.stopped) this.log.warn({ err: error }, 'Could not enqueue the jobs that are due.');
+      if (!this.stopped) warnUnlessKnown(this.log, error, 'Could not enqueue the jobs that are due.');
       this.within(1000);
     }
   }

@@ -1,48 +1,49 @@
-import { Refusal } from '../../shared/domain/refusal.js';
-import { keys } from '../../shared/store/keys.js';
-import { WORKER_SILENCE_MS } from '../../shared/store/pool.js';
-import type { JobRecord } from '../../shared/store/records.js';
-import type { Store } from '../../shared/store/store.js';
-import { cancelWork, finishRows, removeWork } from '../../shared/work/end-work.js';
+import { DAY_MS } from '../../shared/domain/days.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { cancelRows, cancelWork, purgeBatch, removeWork } from '../../shared/work/end-work.js';
+import { readStoredBatches } from '../../shared/work/read-batches.js';
+import { readStoredJobs } from '../../shared/work/read-jobs.js';
 
-const DAY_MS = 86_400_000;
 const MAX_IDLE_DAYS = 30;
 const AT_A_TIME = 500;
 
-/** Finishes what a process that died left half done. Every worker does this, and doing it twice is harmless. */
-export async function sweep(store: Store): Promise<void> {
-  const { redis } = store;
-  const [cancelling, removing, abandoned] = await Promise.all([
-    redis.srandmember(keys.cancelling, 10),
-    redis.srandmember(keys.removing, 10),
-    olderThan(store, keys.uploads, 0),
-  ]);
-  for (const id of cancelling) await finishRows(store, 'cancel-rows', id);
-  for (const id of removing) await finishRows(store, 'remove-rows', id);
-  for (const id of abandoned) await removeWork(store, id, { upload: true }).catch(unlessRefused);
+/** Ends the rows of batches that were cancelled by a script, or by a process that then died. */
+export async function finishCancelling(backend: Backend): Promise<void> {
+  for (const id of await backend.store.read.cancellingBatchIds()) await cancelRows(backend, id);
 }
 
-export async function enforceRetention(store: Store, retentionDays: number): Promise<void> {
-  for (const id of await olderThan(store, keys.ended, retentionDays * DAY_MS)) {
-    await removeWork(store, id).catch(unlessRefused);
+/** Deletes removed batches, and the uploads of processes that died. */
+export async function purgeRemoved(backend: Backend): Promise<void> {
+  const { archive, archiver } = backend;
+  const silent = await archive.batches.uploadsSilentSince(Date.now());
+  // One of them may have been accepted at the last moment, which the feed would tell.
+  if (silent.length > 0) await archiver.catchUp();
+  for (const id of silent) await archive.batches.abandonUpload(id);
+  for (const id of await archive.batches.removed()) await purgeBatch(backend, id);
+}
+
+export async function enforceRetention(backend: Backend, retentionDays: number): Promise<void> {
+  const { jobs, batches, objects, files } = backend.archive;
+  for (const work of [jobs, batches]) {
+    const ids = await work.olderThan(
+      'ended_at',
+      Math.floor(Date.now() - retentionDays * DAY_MS),
+      work === jobs ? AT_A_TIME : 5,
+    );
+    if (ids.length > 0) await removeWork(backend, ids);
   }
-  for (const work of await store.records<JobRecord>(await olderThan(store, keys.idle, MAX_IDLE_DAYS * DAY_MS))) {
-    if (work) await cancelWork(store, work, `Cancelled after it was left waiting or paused for ${MAX_IDLE_DAYS} days.`);
+  await objects.removeExpired();
+  await files.removeExpired();
+}
+
+export async function cancelIdle(backend: Backend): Promise<void> {
+  const { jobs, batches } = backend.archive;
+  const longAgo = Date.now() - MAX_IDLE_DAYS * DAY_MS;
+  const idle = [
+    ...(await readStoredBatches(backend, await batches.olderThan('idle_since', longAgo, AT_A_TIME))),
+    ...(await readStoredJobs(backend, await jobs.olderThan('idle_since', longAgo, AT_A_TIME))),
+  ];
+  for (const work of idle.filter(({ idle_since = Infinity }) => idle_since < longAgo)) {
+    await cancelWork(backend, work, `Cancelled after it was left waiting or paused for ${MAX_IDLE_DAYS} days.`);
   }
-}
-
-export async function reportAlive({ redis }: Store, workerId: string): Promise<void> {
-  await Promise.all([
-    redis.zadd(keys.workers, Date.now(), workerId),
-    redis.zremrangebyscore(keys.workers, 0, Date.now() - WORKER_SILENCE_MS),
-  ]);
-}
-
-function olderThan({ redis }: Store, key: string, ageMs: number): Promise<string[]> {
-  return redis.zrangebyscore(key, 0, Date.now() - ageMs, 'LIMIT', 0, AT_A_TIME);
-}
-
-/** The work was committed or continued after it was picked. */
-function unlessRefused(error: unknown): void {
-  if (!(error instanceof Refusal)) throw error;
 }

@@ -13,7 +13,7 @@ end
 -- Returns whether the provider is to blame.
 local function record_failure(provider, job)
   if not is_failing(provider) then clear_failures(provider) end
-  provider.is_throttle, provider.failed_at, provider.failing_since = true, now, provider.failing_since or now
+  provider.failed_at, provider.failing_since = now, provider.failing_since or now
   -- A few rows that fail every time, and are all that is left of their batch, must not add up to an outage.
   if provider.last_job ~= job.id and not job.failures then add(provider, 'streak', 1) end
   touch(provider).last_job = job.id
@@ -36,9 +36,9 @@ local function describe_waste(batch, charged)
   batch.waste = touch(batch).waste or { calls = 0, usd = 0, tokens = 0 }
   for name, amount in pairs(charged) do batch.waste[name] = batch.waste[name] + amount end
   if batch.waste.calls < 3 then return end
-  for _, scope in ipairs(scopes_of[batch]) do
+  for _, account in ipairs(payers_of[batch]) do
     for _, unit in ipairs(UNITS) do
-      if batch.waste[unit.name] > (scope[unit.budget] or UNLIMITED) / 4 then
+      if batch.waste[unit.name] > (account[unit.budget] or UNLIMITED) / 4 then
         return batch.waste.calls .. ' failed calls that may have been billed took over a quarter of the budget. ' .. args.cause
       end
     end
@@ -49,8 +49,9 @@ local before = records[args.job] or {}
 local usd_before, tokens_before = before.spent_usd or 0, before.spent_tokens or 0
 
 return step(function(job, batch)
-  local provider = load_or_create(args.provider)
+  local provider = load_or_create(args.provider, 'throttle')
   local providers_fault = record_failure(provider, job)
+  note_wait(job, batch, provider)
   -- With few jobs under way, an outage shows only in that nothing has got through since this one first failed.
   if not job.failures then job.failing_since = provider.failing_since end
   local is_last_try = (job.failures or 0) + 1 >= MAX_FAILURES

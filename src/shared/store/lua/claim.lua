@@ -29,13 +29,12 @@ if job.token ~= args.token then
     append_event(job, 'job.started')
   end
   -- A run may go straight to its tools, which need no hold and so would not meet the pause.
-  local halted = halted_scope(batch)
+  local halted = halted_account(batch)
   if halted then
-    pause_at_gate(job, halted, halted.halt)
+    pause(job, halted, halted.halt)
     return { 'stale' }
   end
 end
 
-local key = prefix .. job.id
-local spec, log_length = redis.call('GET', key .. ':spec'), redis.call('LLEN', key .. ':log')
-return { 'claimed', spec, log_length, job.batch or '', job.depth or 0, job.ran_ms or 0, job.takeovers or 0, job.tool_tries or 0 }
+local spec = redis.call('GET', prefix .. job.id .. ':spec')
+return { 'claimed', spec, job.logged, job.batch or '', job.depth or 0, job.ran_ms or 0, job.takeovers or 0, job.tool_tries or 0 }

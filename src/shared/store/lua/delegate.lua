@@ -1,14 +1,14 @@
 --@allow-oom
 -- Starts a sub-agent, in the same step as the log entry that names it. args: child (the new job), spec.
---@include step intake
+--@include step arrivals
 
 return step(function(parent)
-  local child = create_job(args.child, args.spec)
-  child.parent, child.batch, child.owner = parent.id, parent.batch, parent.owner
+  local child = args.child
+  child.parent, child.root = parent.id, parent.root or parent.id
+  child.batch, child.owner = parent.batch, parent.owner
   child.rank, child.depth = parent.rank, (parent.depth or 0) + 1
-  parent.children, parent.delegated = parent.children or {}, true
+  note(parent).children = parent.children or {}
   parent.children[child.id] = true
-  redis.call('SADD', prefix .. parent.id .. ':children', child.id)
-  index('ZADD', 'work', child)
+  enter_new(child, 'job', args.spec)
   wake(child)
 end)

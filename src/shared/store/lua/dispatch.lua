@@ -2,8 +2,9 @@
 -- Wakes the jobs whose wait is over, admits rows, and hands out the queue entries that are due, on a lease:
 -- what the caller does not enqueue and acknowledge is handed out again.
 -- args: rows_queue (BullMQ's key, only read), appetite (how many rows the calling worker is about to start).
--- Replies with how soon the next pass is wanted ('now', 'soon' or 'later'), and the entries.
---@include parking lines admission
+-- Replies with how soon the next pass is wanted ('now', 'soon' or 'later'), the entries, and what to fetch from the
+-- archive: batches with the number of rows that each wants, and accounts whose paused jobs may go on.
+--@include ledger lines admission
 
 local AT_A_TIME, DUE_AT_A_TIME, LEASE_MS = 16, 500, 3000
 
@@ -22,23 +23,52 @@ local function take_turns(set)
   return ids
 end
 
-local function pass_open_gates()
-  local ids = redis.call('ZRANGE', prefix .. 'gates', 0, now, 'BYSCORE', 'LIMIT', 0, 4)
-  for _, id in ipairs(ids) do
-    local scope = records[id]
-    if scope then pass_gate(scope.period and periodic(id) or scope) else redis.call('ZREM', prefix .. 'gates', id) end
+-- Accounts and the last of their tickets to let go, flat.
+local function due_releases()
+  local found = {}
+  for _, id in ipairs(redis.call('ZRANGE', prefix .. 'releases', 0, now, 'BYSCORE', 'LIMIT', 0, 4)) do
+    local account = records[id]
+    if account and account.tickets then
+      touch(account).released_tickets = account.released_tickets or account.tickets
+      redis.call('ZADD', prefix .. 'releases', now + LEASE_MS, id)
+      found[#found + 1], found[#found + 2] = id, account.released_tickets
+    else
+      redis.call('ZREM', prefix .. 'releases', id)
+    end
   end
-  return #ids > 0
+  return found
 end
 
-local function call_waiters(scope)
+local function is_parked(job)
+  for id in pairs(job.children or {}) do
+    if not is_parked(records[id]) then return false end
+  end
+  return IDLE[job.status] or ENDED[job.status] or job.in_backlog
+end
+
+local function send_to_archive(job)
+  for id in pairs(job.children or {}) do send_to_archive(records[id]) end
+  touch(job).leaving, job.resting, job.holds = true, nil, nil
+end
+
+local function archive_the_rested()
+  local ids = redis.call('ZRANGE', prefix .. 'resting', 0, now, 'BYSCORE', 'LIMIT', 0, 200)
+  if #ids > 0 then redis.call('ZREM', prefix .. 'resting', unpack(ids)) end
+  for _, id in ipairs(ids) do
+    local job = records[id]
+    if job and is_parked(job) then send_to_archive(job) elseif job then rest(job) end
+  end
+  return #ids == 200
+end
+
+local function call_waiters(account)
   local ahead = nobody_ahead()
-  for _, id in ipairs(redis.call('ZRANGE', prefix .. scope.id .. ':line', 0, LINE_HEAD - 1)) do
+  for _, id in ipairs(redis.call('ZRANGE', prefix .. account.id .. ':line', 0, LINE_HEAD - 1)) do
     local job = records[id]
     -- One that can never be paid for is called too, to learn so.
     local least = job.need.least
-    if least.usd <= unspent(scope, USD) and least.tokens <= unspent(scope, TOKENS) then
-      if not fits(scope, ahead, job.need) then return end
+    if least.usd <= unspent(account, USD) and least.tokens <= unspent(account, TOKENS) then
+      if not fits(account, ahead, job.need) then return end
       step_ahead(ahead, job.need)
     end
     if not job.called then
@@ -51,9 +81,9 @@ end
 local function serve_lines()
   local ids = take_turns('lines')
   for _, id in ipairs(ids) do
-    local scope = records[id]
-    if scope and scope.waiters then
-      call_waiters(scope.period and periodic(id) or scope)
+    local account = records[id]
+    if account and account.waiters then
+      call_waiters(account.day and standing(id) or account)
     else
       redis.call('ZREM', prefix .. 'lines', id)
     end
@@ -61,8 +91,8 @@ local function serve_lines()
   return #ids > 0
 end
 
-local function last_admissible_row(batch)
-  return batch.first or batch.total
+local function has_rows_in_archive(batch)
+  return batch.returning or (batch.unstarted and (batch.cursor or 0) < (batch.first or batch.total))
 end
 
 -- Each batch that may admit rows now, with the most that it may have under way, and how many rows are running in all.
@@ -70,13 +100,13 @@ local function hungry_batches()
   local hungry, running = {}, 0
   for _, id in ipairs(take_turns('feeding')) do
     local batch = records[id]
-    local is_running = batch and batch.status == 'running'
-    local ready = is_running and redis.call('ZCOUNT', prefix .. id .. ':backlog', 0, last_admissible_row(batch)) or 0
-    if ready == 0 then
+    local ready = redis.call('ZCARD', prefix .. id .. ':backlog')
+    if not batch or batch.status ~= 'running' or (ready == 0 and not has_rows_in_archive(batch)) then
       redis.call('ZREM', prefix .. 'feeding', id)
     elseif not (batch.halt or tripped_streak(batch)) then
       local open = batch.admitted or 0
-      hungry[#hungry + 1] = { batch = batch, most = min(affordable_rows(batch), open + ready), open = open, taken = 0 }
+      local most = min(affordable_rows(batch), open + ready)
+      hungry[#hungry + 1] = { batch = batch, ready = ready, most = most, open = open, taken = 0 }
       running = running + (batch.running or 0)
     end
   end
@@ -90,12 +120,24 @@ local function window_size(running, is_road_clear)
   return min(max(16, math.floor(running / 6), long), DUE_AT_A_TIME)
 end
 
+local function admit(batch, count)
+  local ids = redis.call('ZRANGE', prefix .. batch.id .. ':backlog', 0, count - 1)
+  redis.call('ZREM', prefix .. batch.id .. ':backlog', unpack(ids))
+  for _, id in ipairs(ids) do
+    local row = records[id]
+    row.in_backlog = nil
+    set_admitted(row, true)
+    wake(row)
+  end
+end
+
 -- Only a short window of rows waits in BullMQ. Each free place goes to the batch with the fewest rows under way,
 -- which shares the pool's slots evenly. Rows that wait elsewhere, as for a rate limit, fill their own batch's window.
+-- Returns the batches whose backlog is running low, each with the number of rows to fetch, flat.
 local function feed_batches(lines_wait)
-  if periodic('pool').halt then return end
+  if standing('pool').halt then return {} end
   local hungry, running = hungry_batches()
-  if #hungry == 0 then return end
+  if #hungry == 0 then return {} end
   local window = window_size(running, #hungry == 1 and not lines_wait)
   for _ = 1, window - redis.call('ZCARD', args.rows_queue) do
     local poorest
@@ -106,22 +148,24 @@ local function feed_batches(lines_wait)
     if not poorest then break end
     poorest.open, poorest.taken = poorest.open + 1, poorest.taken + 1
   end
+  local wants = {}
   for _, entry in ipairs(hungry) do
-    local backlog = prefix .. entry.batch.id .. ':backlog'
-    local ids = redis.call('ZRANGE', backlog, 0, last_admissible_row(entry.batch), 'BYSCORE', 'LIMIT', 0, entry.taken)
-    for _, id in ipairs(ids) do
-      local row = records[id]
-      set_admitted(row, true)
-      wake(row)
+    local batch, left = entry.batch, entry.ready - entry.taken
+    if entry.taken > 0 then admit(batch, entry.taken) end
+    if left < 2 * window and has_rows_in_archive(batch) and now >= (batch.loading_until or 0) then
+      touch(batch).loading_until = now + LEASE_MS
+      wants[#wants + 1], wants[#wants + 2] = batch.id, max(3 * window - left, 64)
     end
-    if #ids > 0 then redis.call('ZREM', backlog, unpack(ids)) end
   end
+  return wants
 end
 
-local gates_open = pass_open_gates()
+if not records.feed then return { 'later', {}, {}, {} } end
+local more_to_archive = archive_the_rested()
 local lines_wait = serve_lines()
-feed_batches(lines_wait)
+local wants = feed_batches(lines_wait)
 
 local due = redis.call('ZRANGE', prefix .. 'due', 0, now, 'BYSCORE', 'LIMIT', 0, DUE_AT_A_TIME)
 set_scores('due', now + LEASE_MS, due)
-return { (gates_open or #due == DUE_AT_A_TIME) and 'now' or lines_wait and 'soon' or 'later', unpack(due) }
+local next_pass = (more_to_archive or #due == DUE_AT_A_TIME) and 'now' or lines_wait and 'soon' or 'later'
+return { next_pass, due, wants, due_releases() }

@@ -1,9 +1,10 @@
 --@allow-oom
 -- Pauses a batch or the pool, by a flag that every hold checks. args: id, detail.
---@include batch-status
+--@include batch-status accounts
 
+if not records.feed then return { 'lost' } end
 if args.id == 'pool' then
-  touch(load_or_create('pool')).halt = args.detail
+  note(standing('pool')).halt = args.detail
   return { 'done' }
 end
 local batch = records[args.id]

@@ -1,6 +1,6 @@
 -- Holds a call's worst case on every budget above its job, or parks the job until it can.
 -- args.call: input_usd, input_tokens, usd_per_output_token, cap, least_cap, cap_is_set, can_count, likely_tokens,
---            unpriced, unbounded, is_model, throttle, rate { requests_per_minute, tokens_per_minute, max_concurrent }
+--            unpriced, unbounded, is_model, item, throttle, rate { requests_per_minute, tokens_per_minute, max_concurrent }
 -- args.hold names the hold. args.may_park is false while the run has tools in flight.
 -- Replies 'held' with the cap to send (0 for none), usd and tokens; 'parked'; 'later' (would have parked);
 -- 'count' (the exact input may avoid shrinking); 'unbounded' (a budget came after the job, and cannot bound it);
@@ -30,7 +30,8 @@ return step(function(job, batch)
   local busy = first_busy(job, hold, seats, throttle)
   if busy then
     hold.least = need_at(call, call.least_cap)
-    local detail = busy.is_throttle and 'Waiting for its turn at ' .. busy.id .. ', which is busy or failing.'
+    local detail = busy.kind == 'throttle' and 'Waiting for its turn at ' .. busy.id .. ', which is busy or failing.'
+    if busy.blocked_until then note_wait(job, batch, busy) end
     return park(join_line, job, busy, hold, detail or 'Waiting for calls in flight to release their holds.')
   end
 
@@ -46,5 +47,6 @@ return step(function(job, batch)
   if throttle or call.unpriced or extra then
     hold.throttle, hold.unpriced, hold.extra = throttle and throttle.id, call.unpriced, extra or nil
   end
+  hold[call.is_model and 'model' or 'tool'] = call.item
   take_hold(job, args.hold, hold)
 end)

@@ -4,6 +4,5 @@
 
 local job = records[args.job]
 if not job or job.token ~= args.token then return { 'fenced' } end
-local key = prefix .. job.id
-redis.call('PUBLISH', key .. ':text', '[' .. redis.call('LLEN', key .. ':log') .. ',' .. payload(1) .. ']')
+redis.call('PUBLISH', prefix .. job.id .. ':text', '[' .. job.logged .. ',' .. payload(1) .. ']')
 return { 'done' }

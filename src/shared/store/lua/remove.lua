@@ -1,12 +1,26 @@
 --@allow-oom
--- Removes an ended job, or flags an ended batch or an unfinished upload for `remove-rows`.
--- args: id, upload (true to remove it only if it was never committed). Replies 'done', or 'open'.
---@include removal
+-- Marks ended jobs or batches as removed, which the archive carries out. args: ids, archived, since.
+-- With a payload it erases a row, which keeps its record and gets that as its spec. Replies 'done' or 'open'.
+--@include arrivals
 
-local work = records[args.id]
-if work and not work.removed then
-  if (args.upload and work.status) or (work.status and not work.finished_at) then return { 'open' } end
-  if work.wake then remove_job(work) else flag_removed(work) end
+local refusal = outdated(args.ids) or bring_in()
+if refusal then return refusal end
+local reply = 'done'
+for _, id in ipairs(args.ids) do
+  local work = records[id]
+  if work and not work.finished_at then
+    reply = 'open'
+  elseif work and not work.removed then
+    redis.call('UNLINK', prefix .. id .. ':log', prefix .. id .. ':spec', prefix .. id .. ':about')
+    note(work).logged, work.log_start, work.log_bytes, work.detail = nil, nil, nil, nil
+    if work.row then
+      work.erased, work.detail = true, 'Its input, transcript and answer have been erased.'
+      redis.call('SET', prefix .. id .. ':spec', payload(1))
+    else
+      work.removed = true
+      if work.kind == 'batch' then add(load_or_create('tally', 'tally'), 'batches_' .. work.status, -1) end
+      if work.idempotency then redis.call('UNLINK', prefix .. 'idempotency:' .. work.idempotency) end
+    end
+  end
 end
-redis.call('ZREM', prefix .. 'ended', args.id)
-return { 'done' }
+return { reply }

@@ -1,12 +1,15 @@
 -- Starts a new invocation of ended jobs. args: deadline, request (a random id), and
--- jobs [{ id, wake (as it was read), budget, label, hooked, unpriced }].
+-- jobs [{ id, wake (as it was read), budget, label, hooked, unpriced }], archived, since.
 -- The payloads are the entry for each log, and their new specs.
--- Replies 'too_late', or a word for each job: 'reopened', 'changed' (since it was read) or 'budget_too_low'.
---@include intake parking scopes
+-- Replies with a refusal, or 'done' and a word for each job: 'reopened', 'changed' (since it was read) or 'budget_too_low'.
+--@include arrivals
+
+-- Rows beyond this many wait for their turn in the archive.
+local LONGEST_BACKLOG = 500
 
 local function reopen(job, change, spec)
   if job and job.reopened_by == args.request then return 'reopened' end
-  if not job or job.wake ~= change.wake or not ENDED[job.status] then return 'changed' end
+  if not job or job.wake ~= change.wake or not ENDED[job.status] or job.removed or job.erased then return 'changed' end
   local batch = job.batch and records[job.batch]
   if batch and (batch.cancel_detail or batch.removed) then return 'changed' end
   if change.budget and is_below_commitments(job, change.budget) then return 'budget_too_low' end
@@ -23,15 +26,18 @@ local function reopen(job, change, spec)
   redis.call('SET', prefix .. job.id .. ':spec', spec)
   append(job, payload(1))
   if batch then
+    redis.call('SADD', prefix .. batch.id .. ':open', job.id)
     join_backlog(job)
+    job.leaving = redis.call('ZCARD', prefix .. batch.id .. ':backlog') > LONGEST_BACKLOG or nil
   else
-    redis.call('ZREM', prefix .. 'ended', job.id)
     wake(job)
   end
   return 'reopened'
 end
 
-if is_too_late() then return { 'too_late' } end
-local replies = {}
-for i, change in ipairs(args.jobs) do replies[i] = reopen(records[change.id], change, payload(i + 1)) end
+local ids, replies = {}, { 'done' }
+for i, change in ipairs(args.jobs) do ids[i] = change.id end
+local refusal = too_late() or outdated(ids) or bring_in()
+if refusal then return refusal end
+for i, change in ipairs(args.jobs) do replies[i + 1] = reopen(records[change.id], change, payload(i + 1)) end
 return replies

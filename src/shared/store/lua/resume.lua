@@ -1,24 +1,22 @@
--- Lifts every pause of a batch or the pool, and sets a batch's budget. args: id, budget, deadline.
--- Replies 'done', 'budget_too_low', 'changed' (cancelled or removed) or 'too_late'.
---@include intake parking scopes
+-- Lifts every pause of a batch or the pool, and sets a batch's budget. args: id, budget, deadline, archived, since.
+-- Replies 'done' with the last ticket to release, 'budget_too_low', 'changed' (cancelled or removed) or a refusal.
+--@include arrivals
 
-if is_too_late() then return { 'too_late' } end
-local scope = args.id == 'pool' and periodic('pool') or records[args.id]
-if not scope or scope.cancel_detail or scope.removed then return { 'changed' } end
+local refusal = too_late() or outdated({ args.id }) or bring_in()
+if refusal then return refusal end
+local account = args.id == 'pool' and standing('pool') or records[args.id]
+if not account or account.cancel_detail or account.removed then return { 'changed' } end
 if args.budget then
-  if is_below_commitments(scope, args.budget) then return { 'budget_too_low' } end
-  set_budget(scope, args.budget)
+  if is_below_commitments(account, args.budget) then return { 'budget_too_low' } end
+  set_budget(account, args.budget)
 end
--- A trial that a pause cut short is still to be run, or its forecast would never be seen.
-local is_trial_pending = scope.status == 'paused' and (scope.admitted or scope.paused or not is_trial_over(scope))
-if not is_trial_pending then scope.first = nil end
-touch(scope).halt, scope.halt_cause, scope.streaks, scope.waste = nil, nil, nil, nil
-if scope.total then
-  redis.call('ZADD', prefix .. 'feeding', 'NX', 0, scope.id)
-  review(scope)
+note(account).halt, account.halt_cause, account.streaks, account.waste = nil, nil, nil, nil
+if account.kind == 'batch' then
+  -- A trial that a pause cut short is still to be run, or its forecast would never be seen.
+  local is_pending = account.status == 'paused' and (account.admitted or account.paused or not is_trial_over(account))
+  if not is_pending then account.first = nil end
+  redis.call('ZADD', prefix .. 'feeding', 'NX', 0, account.id)
+  review(account)
 end
-if scope.tickets then
-  open_gate(scope)
-  pass_gate(scope)
-end
-return { 'done' }
+release_paused(account)
+return { 'done', account.released_tickets }

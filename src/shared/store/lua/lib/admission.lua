@@ -1,5 +1,5 @@
 -- Finish before starting: how many rows a batch's budgets can see through to their end.
---@include scopes
+--@include accounts
 
 -- Short jobs end first, so costs count as known only once the oldest few rows have ended.
 local function is_learning(batch)

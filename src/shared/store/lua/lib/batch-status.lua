@@ -9,18 +9,26 @@ local function tripped_streak(batch, source_pattern)
   end
 end
 
+-- The calls that a job's caller owes an answer to, its sub-agents' included, as a list of JSON lists.
+local function pending_calls(job, found)
+  found[#found + 1] = job.pending
+  for id in pairs(job.children or {}) do pending_calls(records[id], found) end
+  return found
+end
+
+-- The event travels on the feed beside the record, so its webhook tells of this moment.
 local function notify(work, event)
-  if work.hooked then redis.call('XADD', prefix .. 'outbox', '*', 'id', work.id, 'type', event, 'at', now) end
+  if not work.hooked then return end
+  news[#news + 1] = { kind = 'event', work = note(work).id, type = event, at = now, pending = pending_calls(work, {}) }
 end
 
 local function open_rows(batch)
   return (batch.queued or 0) + (batch.running or 0) + (batch.waiting or 0) + (batch.paused or 0)
 end
 
+-- No row past a trial's last is made a job, so the trial is over when only such rows are queued.
 local function is_trial_over(batch)
-  if not batch.first then return false end
-  local next_row = redis.call('ZRANGE', prefix .. batch.id .. ':backlog', 0, 0, 'WITHSCORES')[2]
-  return next_row and tonumber(next_row) > batch.first
+  return batch.first and (batch.cursor or 0) >= batch.first and batch.unstarted and batch.queued == batch.unstarted
 end
 
 -- Why an open batch cannot go on, and in one word: budget, fault, trial or request.
@@ -39,7 +47,7 @@ end
 
 -- Only a flag: holds check it at once, and the rows are ended a few hundred at a time.
 local function flag_cancelled(batch, detail, cause)
-  batch.cancel_detail, batch.cancel_cause = detail, cause
+  batch.cancel_detail, batch.cancel_cause, batch.cancelled_at = detail, cause, now
   redis.call('SADD', prefix .. 'cancelling', batch.id)
   redis.call('PUBLISH', prefix .. 'abort', batch.id)
 end
@@ -56,17 +64,15 @@ local function update_batch_status(batch)
   batch.detail, batch.cause = detail, cause == 'budget' and not batch.short_of_own and 'period_budget' or cause
   if status == batch.status and open == not batch.finished_at then return end
 
-  if batch.status then add(load_or_create('tally'), 'batches_' .. batch.status, -1) end
-  add(load_or_create('tally'), 'batches_' .. status, 1)
-  batch.status, batch.finished_at = status, not open and now or nil
+  local tally = load_or_create('tally', 'tally')
+  if batch.status then add(tally, 'batches_' .. batch.status, -1) end
+  add(tally, 'batches_' .. status, 1)
+  note(batch).status, batch.finished_at, batch.leaving = status, not open and now or nil, not open or nil
+  batch.idle_since = status == 'paused' and now or nil
   redis.call(open and 'SADD' or 'SREM', prefix .. 'open-batches', batch.id)
-  redis.call('ZREM', prefix .. 'ended', batch.id)
-  redis.call('ZREM', prefix .. 'idle', batch.id)
   if not open then
-    redis.call('ZADD', prefix .. 'ended', now, batch.id)
     notify(batch, 'batch.finished')
   elseif status == 'paused' then
-    redis.call('ZADD', prefix .. 'idle', now, batch.id)
     notify(batch, 'batch.paused')
   elseif status == 'running' then
     redis.call('ZADD', prefix .. 'feeding', 'NX', 0, batch.id)

@@ -1,5 +1,5 @@
 -- What a call needs at a given output cap, and what cap a budget allows.
---@include scopes
+--@include accounts
 
 local function need_at(call, cap)
   return {

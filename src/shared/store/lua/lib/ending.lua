@@ -1,11 +1,15 @@
 -- Ending a job, and with it every sub-agent that is still at work.
 --@include ledger
 
+-- For this long an ended job stays in Redis for a frozen worker to say what its last call really cost.
+local CORRECTION_MS = 900000
+
 local cancel
 
 local function count_ending(row, ending)
   local batch = records[row.batch]
-  add(batch, 'ended_' .. ending.stop_reason, 1)
+  redis.call('SREM', prefix .. batch.id .. ':open', row.id)
+  add(note(batch), 'ended_' .. ending.stop_reason, 1)
   if ending.stop_reason == 'cancelled' then return end
   add(batch, 'invocations', 1)
   -- Kept on the row, since a late correction may change its spend before it is reopened.
@@ -22,19 +26,18 @@ end
 
 -- `ending` is { status, stop_reason, detail, error_code }, and `output` is JSON.
 local function end_job(job, ending, output)
-  if job.row and job.status == 'queued' then redis.call('ZREM', prefix .. job.batch .. ':backlog', job.id) end
-  -- Only jobs at a gate end their streak when it opens, so without them the batch would stay paused.
-  if job.gate and job.batch then end_streak(records[job.batch], 'budget') end
+  -- Only paused jobs end their streak when they are let go, so without them the batch would stay paused.
+  if job.paused_by and job.batch then end_streak(records[job.batch], 'budget') end
   detach(job)
   for id in pairs(job.children or {}) do cancel(records[id], 'Its parent has ended.') end
   charge_open_holds(job)
   job.stop_reason, job.error_code, job.finished_at, job.children = ending.stop_reason, ending.error_code, now, nil
-  if job.parent then touch(records[job.parent]).children[job.id] = nil end
+  if job.parent then note(records[job.parent]).children[job.id] = nil end
   set_status(job, ending.status, ending.detail)
   append_event(job, 'job.finished', ',"stop_reason":"' .. ending.stop_reason .. '","output":' .. output)
   add(models[job.label], 'ended_' .. ending.stop_reason, 1)
   if job.row then count_ending(job, ending) end
-  if not job.batch and not job.parent then redis.call('ZADD', prefix .. 'ended', now, job.id) end
+  if job.holds then rest(job, CORRECTION_MS) end
   notify(job, 'job.finished')
 end
 

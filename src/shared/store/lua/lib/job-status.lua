@@ -4,7 +4,17 @@
 local ENDED = { completed = true, stopped = true, failed = true, cancelled = true }
 local IDLE = { waiting = true, paused = true }
 
+local REST_MS = 120000
+
+-- Names a time at which to look whether the job has been parked long enough to leave Redis.
+local function rest(job, ms)
+  job.resting = true
+  redis.call('ZADD', prefix .. 'resting', now + (ms or REST_MS), job.id)
+end
+
 local function append(job, ...)
+  for _, entry in ipairs({ ... }) do job.log_bytes = (job.log_bytes or 0) + #entry end
+  add(job, 'logged', select('#', ...))
   redis.call('RPUSH', prefix .. job.id .. ':log', ...)
   redis.call('PUBLISH', prefix .. job.id, '')
 end
@@ -30,7 +40,7 @@ local function set_admitted(row, admitted)
 end
 
 local function count_status(job, from, to)
-  local counts = job.row and records[job.batch] or load_or_create('tally')
+  local counts = job.row and records[job.batch] or load_or_create('tally', 'tally')
   if job.row or (from and not ENDED[from]) then add(counts, from, -1) end
   if job.row or not ENDED[to] then add(counts, to, 1) end
   if not job.row then return end
@@ -43,14 +53,17 @@ local follow_children
 local function set_status(job, status, detail)
   local from = job.status
   touch(job).detail = detail
+  if job.resting then redis.call('ZREM', prefix .. 'resting', job.id) end
+  if job.leaving or IDLE[from] or IDLE[status] then note(job) end
+  job.resting, job.leaving = nil, ENDED[status]
+  if IDLE[status] and not job.parent then rest(job) end
   if from == status then return end
   job.status = status
   count_status(job, from, status)
   if from == 'running' then add(job, 'ran_ms', max(0, now - job.ran_since)) end
   job.ran_since = status == 'running' and now or nil
-  if IDLE[from] then redis.call('ZREM', prefix .. 'idle', job.id) end
+  job.idle_since = IDLE[status] and not job.parent and now or nil
   if IDLE[status] then
-    if not job.parent then redis.call('ZADD', prefix .. 'idle', now, job.id) end
     append_event(job, 'job.' .. status, status == 'waiting' and ',"pending_tool_calls":' .. (job.pending or '[]') or nil)
     notify(job, 'job.' .. status)
   end

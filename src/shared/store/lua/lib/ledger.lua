@@ -1,43 +1,27 @@
 -- Holds, and what replaces them. A hold lives in its job's record, so settling it a second time finds nothing.
---@include scopes throttle parking
+--@include accounts throttle parking
 
--- The scopes that a hold was taken on, without those whose period has turned since. Those with a period come last.
-local function scopes_holding(job, hold)
-  local scopes = scopes_of[job]
-  for i = #scopes, 2, -1 do
-    local scope = scopes[i]
-    if not scope.period then break end
-    if scope.period ~= hold[scope.id] then
-      scopes = { unpack(scopes) }
-      table.remove(scopes, i)
-    end
-  end
-  return scopes
-end
-
--- This and `book` run for every scope of every call, so they do without `add` and `touch`.
-local function change_held(scopes, usd, tokens)
-  for i = 1, #scopes do
-    local scope = scopes[i]
-    local held_usd, held_tokens = (scope.held_usd or 0) + usd, (scope.held_tokens or 0) + tokens
-    scope.held_usd, scope.held_tokens = held_usd ~= 0 and held_usd or nil, held_tokens ~= 0 and held_tokens or nil
-    changed[scope] = true
+-- This runs for every payer of every call, so it does without `add` and `touch`.
+local function change_held(payers, usd, tokens)
+  for i = 1, #payers do
+    local account = payers[i]
+    local held_usd, held_tokens = (account.held_usd or 0) + usd, (account.held_tokens or 0) + tokens
+    account.held_usd, account.held_tokens = held_usd ~= 0 and held_usd or nil, held_tokens ~= 0 and held_tokens or nil
+    changed[account] = true
   end
 end
 
 local function take_hold(job, id, hold)
-  local scopes = scopes_of[job]
-  for i = 2, #scopes do
-    local period = scopes[i].period
-    if period then hold[scopes[i].id] = period end
-  end
-  change_held(scopes, hold.usd, hold.tokens)
+  local payers = payers_of[job]
+  -- A call counts on the day on which it is sent.
+  hold.day = payers[#payers].day
+  change_held(payers, hold.usd, hold.tokens)
   job.holds = job.holds or {}
   job.holds[id] = hold
 end
 
-local function release(scopes, hold)
-  change_held(scopes, -hold.usd, -hold.tokens)
+local function release(payers, hold)
+  change_held(payers, -hold.usd, -hold.tokens)
   if hold.throttle then add(records[hold.throttle], 'in_flight', -1) end
 end
 
@@ -45,37 +29,59 @@ end
 local models = lazy(function(label)
   local id = 'model:' .. label
   if not records[id] then redis.call('SADD', prefix .. 'models', id) end
-  return load_or_create(id)
+  return load_or_create(id, 'model')
 end)
 
--- Charges a whole hold (sign 1), or takes that charge back (sign -1).
-local function charge(job, scopes, hold, sign)
-  for _, scope in ipairs(scopes) do
-    add(scope, 'spent_usd', sign * hold.usd)
-    add(scope, 'spent_tokens', sign * hold.tokens)
-    add(scope, 'unconfirmed_usd', sign * hold.usd)
-    add(scope, 'unconfirmed_tokens', sign * hold.tokens)
-    if not scope.period then
-      add(scope, 'unconfirmed_calls', sign)
-      scope.unpriced = scope.unpriced or hold.unpriced
-    end
-    if sign < 0 then open_gate(scope) end
+local history = {}
+
+-- This script's line in the history of spend, for calls like this one.
+local function history_line(job, hold, tier)
+  local key = table.concat({ hold.day, job.batch or job.owner or '', hold.model or '', hold.tool or '', tier or '' }, ' ')
+  if not history[key] then
+    history[key] =
+      { kind = 'spend', day = hold.day, owner = job.owner, batch = job.batch, model = hold.model, tool = hold.tool, tier = tier }
+    news[#news + 1] = history[key]
   end
+  return history[key]
+end
+
+local function add_to_line(line, field, amount)
+  line[field] = (line[field] or 0) + amount
+end
+
+-- Charges a whole hold (sign 1), or takes that charge back (sign -1).
+local function charge(job, payers, hold, sign)
+  local amounts = { unconfirmed_usd = sign * hold.usd, unconfirmed_tokens = sign * hold.tokens, unconfirmed_calls = sign }
+  for _, account in ipairs(payers) do
+    add_on(hold.day, account, 'spent_usd', sign * hold.usd)
+    add_on(hold.day, account, 'spent_tokens', sign * hold.tokens)
+    for field, amount in pairs(amounts) do add_on(hold.day, account, field, amount) end
+    if hold.unpriced and not account.day then account.unpriced = true end
+    if sign < 0 then release_paused(account) end
+  end
+  local line = history_line(job, hold)
+  for field, amount in pairs(amounts) do add_to_line(line, field, amount) end
   add(models[job.label], sign > 0 and 'unconfirmed_usd' or 'corrected_usd', hold.usd)
 end
 
-local function book(job, scopes, hold, used)
+local function book(job, payers, hold, used)
   local cost, output, tokens = used.cost, used.output, used.input + used.output
-  for i = 1, #scopes do
-    local scope = scopes[i]
-    scope.spent_usd, scope.spent_tokens = (scope.spent_usd or 0) + cost, (scope.spent_tokens or 0) + tokens
-    changed[scope] = true
-    if not scope.period then
-      scope.output = (scope.output or 0) + output
-      if used.cached > 0 then add(scope, 'cached', used.cached) end
-      if hold.unpriced then scope.unpriced = true end
+  for i = 1, #payers do
+    local account = payers[i]
+    add_on(hold.day, account, 'spent_usd', cost)
+    add_on(hold.day, account, 'spent_tokens', tokens)
+    if not account.day then
+      add(account, 'output', output)
+      add(account, 'cached', used.cached)
+      if hold.unpriced then touch(account).unpriced = true end
     end
   end
+  local line = history_line(job, hold, used.tier)
+  add_to_line(line, 'calls', 1)
+  add_to_line(line, 'input', used.input)
+  add_to_line(line, 'cached', used.cached)
+  add_to_line(line, 'output', output)
+  add_to_line(line, 'cost', cost)
   local model = touch(models[job.label])
   model.input, model.output = (model.input or 0) + used.input, (model.output or 0) + output
   model.cost = (model.cost or 0) + cost
@@ -107,8 +113,7 @@ end
 
 -- What admission and the lowered cap go by.
 local function learn_costs(job, used)
-  local batch, row = records[job.batch], job
-  while row.parent do row = records[row.parent] end
+  local batch, row = records[job.batch], records[job.root or job.id]
   add(batch, 'calls', 1)
   if (row.spent_usd or 0) > (batch.dearest_usd or 0) then batch.dearest_usd = row.spent_usd end
   if (row.spent_tokens or 0) > (batch.dearest_tokens or 0) then batch.dearest_tokens = row.spent_tokens end
@@ -123,12 +128,12 @@ local function settle(job, settlement)
   touch(job).holds[settlement.hold] = nil
   if not next(job.holds) then job.holds = nil end
 
-  local scopes = scopes_holding(job, hold)
-  if not hold.charged then release(scopes, hold) end
+  local payers = payers_of[job]
+  if not hold.charged then release(payers, hold) end
   if (hold.charged or false) ~= (settlement.unconfirmed or false) then
-    charge(job, scopes, hold, hold.charged and -1 or 1)
+    charge(job, payers, hold, hold.charged and -1 or 1)
   end
-  if used then book(job, scopes, hold, used) end
+  if used then book(job, payers, hold, used) end
   if used and hold.cap and (used.cost > hold.usd or used.input + used.output > hold.tokens) then
     record_overrun(job, hold, used)
   end
@@ -147,9 +152,9 @@ local function charge_open_holds(job)
   for _, hold in pairs(job.holds or {}) do
     if not hold.charged then
       hold.charged = true
-      local scopes = scopes_holding(touch(job), hold)
-      release(scopes, hold)
-      charge(job, scopes, hold, 1)
+      local payers = payers_of[touch(job)]
+      release(payers, hold)
+      charge(job, payers, hold, 1)
     end
   end
 end

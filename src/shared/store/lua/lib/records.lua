@@ -1,4 +1,4 @@
--- What every script starts with: its calls, and records.
+-- What every script starts with: its calls, records, and the feed of changes that the archive follows.
 --
 -- KEYS[1] is the prefix of all our keys, and ARGV[1] the caller's clock. ARGV[2] lists one or more calls, each as its
 -- script, its arguments and its number of payloads. The payloads follow, and are stored unread.
@@ -8,6 +8,10 @@
 local prefix, now, min, max = KEYS[1], tonumber(ARGV[1]), math.min, math.max
 local args, first_payload, last_payload
 local changed, before_commit = {}, {}
+-- For the feed: records to archive as they are when the script ends, and lines of spend and events.
+local noted, news = {}, {}
+-- Set by a script whose changes the archive need not hear of.
+local is_tidying = false
 
 local function payload(number)
   return ARGV[first_payload + number - 1]
@@ -24,7 +28,7 @@ local function lazy(compute)
   })
 end
 
--- By id. False for one that does not exist.
+-- By id. False for one that is not in Redis.
 local records = lazy(function(id)
   local packed = redis.call('GET', prefix .. id)
   local record = packed and cmsgpack.unpack(packed)
@@ -37,18 +41,18 @@ local function touch(record)
   return record
 end
 
+local function note(record)
+  noted[touch(record)] = true
+  return record
+end
+
 local function create(record)
   records[record.id] = record
   return touch(record)
 end
 
-local function load_or_create(id)
-  return records[id] or create({ id = id })
-end
-
-local function forget(record)
-  records[record.id], changed[record] = false, nil
-  redis.call('UNLINK', prefix .. record.id)
+local function load_or_create(id, kind)
+  return records[id] or create({ id = id, kind = kind })
 end
 
 -- An absent counter is zero, and zero is not stored.
@@ -60,14 +64,24 @@ local function add(record, field, amount)
 end
 
 local function commit()
-  local writes, count = {}, 0
+  local writes, count, entry = {}, 0, {}
   for record in pairs(changed) do
     writes[count + 1] = prefix .. record.id
-    -- The key says it already, and each field costs every script that reads the record.
-    record.id = nil
-    writes[count + 2], count = cmsgpack.pack(record), count + 2
+    -- Work that is about to leave Redis must not change behind the archive's back.
+    if noted[record] or (record.leaving and not is_tidying) then
+      record.version, record.archived = (record.version or 0) + 1, nil
+      writes[count + 2] = cmsgpack.pack(record)
+      entry[#entry + 1] = writes[count + 2]
+    else
+      -- The key says it already, and each field costs every script that reads the record.
+      record.id = nil
+      writes[count + 2] = cmsgpack.pack(record)
+    end
+    count = count + 2
   end
+  for _, item in ipairs(news) do entry[#entry + 1] = cmsgpack.pack(item) end
   for from = 1, count, 1000 do redis.call('MSET', unpack(writes, from, min(from + 999, count))) end
+  if #entry > 0 then redis.call('XADD', prefix .. 'changes', '*', 'items', table.concat(entry)) end
 end
 
 -- Replies with a list of the calls' replies. One that breaks gets 'broke', and spoils no other.

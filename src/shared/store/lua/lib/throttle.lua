@@ -46,3 +46,9 @@ local function clear_failures(throttle)
   touch(throttle)
   throttle.failed_at, throttle.failing_since, throttle.streak, throttle.level, throttle.last_job = nil, nil, nil, nil, nil
 end
+
+-- So that whoever reads the job or its batch can be told until when the provider has asked it to wait.
+local function note_wait(job, batch, provider)
+  job.provider = provider.id
+  if batch then touch(batch).provider = provider.id end
+end

@@ -1,0 +1,157 @@
+import { sql } from 'kysely';
+import { DAY_MS, monthAround } from '../domain/days.js';
+import { BATCH_STATUSES, JOB_STATUSES, STOP_REASONS } from '../domain/status.js';
+import type { Arrival, BatchRecord, JobRecord, Seed, StandingRecord, TallyRecord, Totals } from '../store/records.js';
+import { backlogOf, columnsOf } from './jobs.js';
+import { type Database, SPEND_SUMS, type SpendSums } from './tables.js';
+
+const REDIS_WAS_LOST =
+  'Redis lost its data, and this batch was restored from the database. What was spent in the last moments before that may be missing, and rows that were under way will run again. Continue the batch to run what has no result.';
+
+/** Works out what an empty Redis must be told. For a new archive that is next to nothing. */
+export class Recovery {
+  constructor(private readonly db: Database) {}
+
+  /** Undefined if Redis has been filled meanwhile. Running it twice changes no more than running it once. */
+  seed(isRedisEmpty: () => Promise<boolean>): Promise<Seed | undefined> {
+    return this.db.transaction().execute(async (tx) => {
+      // This row's lock keeps every archiver out, so what is read below cannot be the work of a Redis that is back.
+      const feed = await tx
+        .updateTable('archive')
+        .set({ format: sql`format` })
+        .returning(['id', 'position'])
+        .executeTakeFirstOrThrow();
+      if (!(await isRedisEmpty())) return undefined;
+      await pauseJobsUnderWay(tx);
+      const accounts = await standingAccounts(tx);
+      const batches = await openBatches(tx);
+      return {
+        feed: { id: 'feed', kind: 'feed', archive: feed.id, position: feed.position },
+        records: [{ record: await tally(tx) }, ...accounts.map((record) => ({ record })), ...batches],
+        releases: accounts.map(({ id }) => id),
+      };
+    });
+  }
+}
+
+/** A batch's jobs wait for it to be continued. Nobody would continue a single job, so it is let go at once, to fail. */
+async function pauseJobsUnderWay(tx: Database): Promise<void> {
+  const underWay = tx
+    .selectFrom('jobs')
+    .select('record')
+    .where('stop_reason', 'is', null)
+    .where('status', 'in', ['queued', 'running'])
+    .where('waits_for', 'is', null);
+  for (const { record } of await underWay.execute()) {
+    const { token, attempt, holds, held_usd, held_tokens, line, admitted, seated, awaiting, ...kept } =
+      JSON.parse(record);
+    const paused = { status: 'paused', paused_by: kept.batch ?? 'pool', ticket: 0, wake: kept.wake + 1 };
+    const job: JobRecord = { ...kept, ...paused, ...(kept.batch ? { detail: REDIS_WAS_LOST } : { lost: true }) };
+    await tx.updateTable('jobs').set(columnsOf(job)).where('id', '=', job.id).execute();
+  }
+}
+
+async function standingAccounts(tx: Database): Promise<StandingRecord[]> {
+  const day = Math.floor(Date.now() / DAY_MS);
+  const [month, next_month] = monthAround(day);
+  const stored = await tx.selectFrom('accounts').selectAll().execute();
+  const owners = await tx.selectFrom('spend').select('owner').distinct().where('owner', '!=', '').execute();
+  const accounts: StandingRecord[] = [];
+  for (const id of new Set(['pool', ...stored.map(({ id }) => id), ...owners.map(({ owner }) => `key:${owner}`)])) {
+    const record: Partial<StandingRecord> = JSON.parse(stored.find((account) => account.id === id)?.record ?? '{}');
+    const { budget_usd, per, halt, tickets = 1 } = record;
+    const spend = id === 'pool' ? summed(tx) : summed(tx).where('owner', '=', id.slice('key:'.length));
+    const before = async (first: number): Promise<Totals> =>
+      totalsOf(await spend.where('day', '<', first).executeTakeFirstOrThrow());
+    accounts.push({
+      ...{ id, kind: id === 'pool' ? 'pool' : 'key', budget_usd, per, halt, tickets, day, month, next_month },
+      ...totalsOf(await spend.executeTakeFirstOrThrow()),
+      before_day: await before(day),
+      before_month: await before(month),
+    });
+  }
+  return accounts;
+}
+
+async function openBatches(tx: Database): Promise<Arrival[]> {
+  const open = tx.selectFrom('batches').where('status', 'in', BATCH_STATUSES).where('ended_at', 'is', null);
+  const batches: Arrival[] = [];
+  for (const { record, spec, about } of await open.select(['record', 'spec', 'about']).execute()) {
+    const { held_usd, held_tokens, admitted, present, waiters, released_tickets, cursor, ...kept } = JSON.parse(
+      record as string,
+    );
+    const spend = await summed(tx).where('batch', '=', kept.id).executeTakeFirstOrThrow();
+    const batch: BatchRecord = {
+      ...kept,
+      ...(await countRows(tx, kept)),
+      ...totalsOf(spend),
+      output: spend.output,
+      cached: spend.cached,
+      // The cursor starts again, and passes over the rows that the archive has as jobs.
+      last_row: kept.total,
+      tickets: kept.tickets ?? 1,
+      halt: REDIS_WAS_LOST,
+      // A fault would end a batch that cannot pause.
+      halt_cause: kept.never_pause ? 'request' : 'fault',
+    };
+    batches.push({ record: batch, spec: spec as string, about: about as string });
+  }
+  return batches;
+}
+
+async function countRows(tx: Database, { id, total }: BatchRecord): Promise<Partial<BatchRecord>> {
+  const groups = await tx
+    .selectFrom('jobs')
+    .select(['status', 'stop_reason', 'waits_for', sql<number>`count(*)`.as('count')])
+    .where('batch_id', '=', id)
+    .where('number', 'is not', null)
+    .groupBy(['status', 'stop_reason', 'waits_for'])
+    .execute();
+  // To the scripts, zero is a counter that is absent.
+  const count = (wanted: (group: (typeof groups)[number]) => boolean, more = 0): number | undefined =>
+    groups.filter(wanted).reduce((sum, group) => sum + group.count, more) || undefined;
+  const unstarted = total - (count(() => true) ?? 0);
+  return {
+    ...Object.fromEntries(JOB_STATUSES.map((status) => [status, count((group) => group.status === status)])),
+    ...Object.fromEntries(
+      STOP_REASONS.map((reason) => [`ended_${reason}`, count((group) => group.stop_reason === reason)]),
+    ),
+    queued: count((group) => group.status === 'queued', unstarted),
+    returning: count((group) => group.waits_for === backlogOf(id)),
+    unstarted: unstarted || undefined,
+  };
+}
+
+async function tally(tx: Database): Promise<TallyRecord> {
+  const count = sql<number>`count(*)`.as('count');
+  const singles = tx.selectFrom('jobs').where('number', 'is', null).where('stop_reason', 'is', null);
+  const jobs = await singles.select(['status', count]).groupBy('status').execute();
+  const batches = await tx
+    .selectFrom('batches')
+    .select(['status', count])
+    .where('status', 'in', BATCH_STATUSES)
+    .groupBy('status')
+    .execute();
+  return {
+    id: 'tally',
+    kind: 'tally',
+    ...Object.fromEntries(jobs.map((group) => [group.status, group.count])),
+    ...Object.fromEntries(batches.map((group) => [`batches_${group.status}`, group.count])),
+  };
+}
+
+function summed(tx: Database) {
+  return tx
+    .selectFrom('spend')
+    .select(SPEND_SUMS.map((name) => sql<number>`coalesce(sum(${sql.ref(name)}), 0)`.as(name)));
+}
+
+function totalsOf({ input, output, cost, unconfirmed_usd, unconfirmed_tokens, unconfirmed_calls }: SpendSums): Totals {
+  return {
+    spent_usd: cost + unconfirmed_usd || undefined,
+    spent_tokens: input + output + unconfirmed_tokens || undefined,
+    unconfirmed_usd,
+    unconfirmed_tokens,
+    unconfirmed_calls,
+  };
+}

@@ -1,0 +1,43 @@
+// One connection to SQLite. Its calls block, for as long as a query or another process's write takes, so each has a thread.
+import { closeSync, existsSync, openSync, statSync } from 'node:fs';
+import { parentPort, workerData } from 'node:worker_threads';
+import Sqlite from 'libsql';
+
+export type Question = { sql: string; parameters: readonly unknown[] };
+export type Answer = { rows: unknown[]; changed: number } | { code: string; message: string };
+
+const SETTINGS = [
+  'busy_timeout = 4000',
+  // This one takes effect only before the first table.
+  'auto_vacuum = full',
+  'journal_mode = wal',
+  'journal_size_limit = 16000000',
+  // Redis drops work once it is committed here, so a commit must outlive a power cut.
+  'synchronous = full',
+];
+
+let database: Sqlite.Database | undefined;
+
+function open(path: string): Sqlite.Database {
+  // It holds prompts and answers, so only its owner may read it.
+  if (!existsSync(path)) closeSync(openSync(path, 'a', 0o600));
+  const opened = new Sqlite(path);
+  const isNew = statSync(path).size === 0;
+  for (const setting of SETTINGS) if (isNew || !setting.startsWith('auto_vacuum')) opened.exec(`pragma ${setting}`);
+  return opened;
+}
+
+function answer({ sql, parameters }: Question): Answer {
+  try {
+    database ??= open(workerData);
+    const statement = database.prepare(sql);
+    const values = parameters.map((value) => (value instanceof Uint8Array ? Buffer.from(value) : value));
+    if (statement.reader) return { rows: statement.all(values), changed: 0 };
+    return { rows: [], changed: statement.run(values).changes };
+  } catch (error) {
+    const { code = '', message } = error as NodeJS.ErrnoException;
+    return { code, message };
+  }
+}
+
+parentPort?.on('message', (question: Question) => parentPort?.postMessage(answer(question)));

@@ -1,0 +1,82 @@
+import type { Kysely } from 'kysely';
+import type { BatchStatus, JobStatus, StopReason } from '../domain/status.js';
+
+// Users' and models' text is stored only inside JSON, which escapes the NUL that PostgreSQL refuses.
+// A `record` is the work's record from Redis. The columns beside it repeat what queries look for.
+
+type Json = string;
+
+export interface Tables {
+  /** One row. */
+  archive: { id: string; format: number; position: string };
+  accounts: { id: string; record: Json };
+  batches: {
+    id: string;
+    owner: string | null;
+    status: BatchStatus | 'uploading' | 'removed';
+    /** An upload that has not been heard from by then is removed. */
+    lease_until: number | null;
+    idle_since: number | null;
+    ended_at: number | null;
+    idempotency: string | null;
+    record: Json | null;
+    spec: Json | null;
+    about: Json | null;
+    plan: Json | null;
+    origin: Json | null;
+  };
+  batch_rows: { batch_id: string; number: number; bytes: number; data: Json };
+  jobs: {
+    id: string;
+    batch_id: string | null;
+    /** Only a row has one. */
+    number: number | null;
+    /** Only a sub-agent has one. */
+    root_id: string | null;
+    owner: string | null;
+    status: JobStatus;
+    stop_reason: StopReason | null;
+    /** The account that paused it, or its batch's backlog, and its place there. */
+    waits_for: string | null;
+    place: number | null;
+    idle_since: number | null;
+    /** Only a job that is removed by itself has one. */
+    ended_at: number | null;
+    idempotency: string | null;
+    bytes: number;
+    record: Json;
+    spec: Json;
+    output: Json;
+  };
+  /** The entries of a job's log from `start` up to `stop`, as deflated JSON Lines. */
+  logs: { job_id: string; start: number; stop: number; entries: Uint8Array };
+  /** Sums, which outlive the work. A group that does not apply is empty text, and `day` counts from 1970. */
+  spend: SpendGroups & SpendSums;
+  /** Events that no worker has queued for delivery yet. */
+  webhooks: { id: string; hook: Json };
+  /** Small things that expire. */
+  objects: { kind: string; id: string; owner: string | null; expires_at: number; data: Json };
+  file_parts: { file_id: string; number: number; expires_at: number; bytes: Uint8Array };
+}
+
+export const SPEND_GROUPS = ['day', 'owner', 'customer', 'batch', 'model', 'tier', 'tool'] as const;
+export const SPEND_SUMS = [
+  'calls',
+  'input',
+  'cached',
+  'output',
+  'cost',
+  'unconfirmed_calls',
+  'unconfirmed_tokens',
+  'unconfirmed_usd',
+] as const;
+type SpendGroups = { day: number } & Record<Exclude<(typeof SPEND_GROUPS)[number], 'day'>, string>;
+export type SpendSums = Record<(typeof SPEND_SUMS)[number], number>;
+
+export type Database = Kysely<Tables>;
+
+/** Both databases limit the parameters of one statement. */
+export function inStatements<Item>(items: readonly Item[]): Item[][] {
+  const SIZE = 500;
+  return Array.from({ length: Math.ceil(items.length / SIZE) }, (_, i) => items.slice(i * SIZE, (i + 1) * SIZE));
+}

@@ -1,0 +1,94 @@
+import type { Redis } from 'ioredis';
+import { keys } from './keys.js';
+import { repliesOf, unpackRecord, unpackr } from './reader.js';
+import type { BatchRecord, EventLine, FeedRecord, JobRecord, Seed, SpendLine, StandingRecord } from './records.js';
+import type { ScriptRunner } from './script-runner.js';
+
+/** Rises whenever what is stored changes in a way that older code would misread. */
+export const FORMAT_VERSION = 2;
+
+export type FeedItem = JobRecord | BatchRecord | StandingRecord | SpendLine | EventLine;
+
+/** What one script changed. */
+export interface FeedEntry {
+  position: string;
+  items(): FeedItem[];
+}
+
+/** What Redis has of a job besides its record. The first of `entries` is number `logStart` of its log. */
+export interface JobContent {
+  spec: string | undefined;
+  logStart: number;
+  entries: Buffer[];
+}
+
+/** A position starts with the time of its change, by Redis's clock. */
+export function timeAt(position: string): number {
+  return Number.parseInt(position, 10);
+}
+
+export function isBefore(position: string, other: string): boolean {
+  const serial = (of: string): number => Number(of.split('-')[1]);
+  return (timeAt(position) - timeAt(other) || serial(position) - serial(other)) < 0;
+}
+
+/** The changes that the archive has yet to hear of, in order. */
+export class Feed {
+  constructor(
+    private readonly scripts: ScriptRunner,
+    private readonly redis: Redis,
+  ) {}
+
+  /** The oldest entries, with the feed's record as of the same moment. */
+  async oldest(count: number): Promise<{ record: FeedRecord | undefined; entries: FeedEntry[] }> {
+    const [record, entries] = await repliesOf(
+      this.redis.multi().getBuffer(keys.record('feed')).xrangeBuffer(keys.changes, '-', '+', 'COUNT', count),
+    );
+    return {
+      record: unpackRecord('feed', record as Buffer | null),
+      entries: (entries as [Buffer, [Buffer, Buffer]][]).map(([position, [, items]]) => ({
+        position: position.toString(),
+        items: () => unpackr.unpackMultiple(items),
+      })),
+    };
+  }
+
+  async newestPosition(): Promise<string | undefined> {
+    return (await this.redis.xrevrangeBuffer(keys.changes, '+', '-', 'COUNT', 1))[0]?.[0].toString();
+  }
+
+  /** How long the oldest change has waited. */
+  async lagMs(): Promise<number> {
+    const [[oldest], [seconds]] = await Promise.all([
+      this.redis.xrangeBuffer(keys.changes, '-', '+', 'COUNT', 1),
+      this.redis.time(),
+    ]);
+    return oldest ? Number(seconds) * 1000 - timeAt(oldest[0].toString()) : 0;
+  }
+
+  async lastDeparture(): Promise<number> {
+    return unpackRecord<FeedRecord>('feed', await this.redis.getBuffer(keys.record('feed')))?.departures ?? 0;
+  }
+
+  /** In one transaction, so that no log is trimmed between reading where it starts and reading it. */
+  async contents(ids: readonly string[]): Promise<JobContent[]> {
+    if (ids.length === 0) return [];
+    const commands = this.redis.multi().mgetBuffer(ids.flatMap((id) => [keys.record(id), keys.spec(id)]));
+    for (const id of ids) commands.lrangeBuffer(keys.log(id), 0, -1);
+    const [texts, ...logs] = (await repliesOf(commands)) as [(Buffer | null)[], ...Buffer[][]];
+    return ids.map((id, i) => ({
+      spec: texts[2 * i + 1]?.toString(),
+      logStart: unpackRecord<JobRecord>(id, texts[2 * i])?.log_start ?? 0,
+      entries: logs[i] ?? [],
+    }));
+  }
+
+  async forget(archive: string, position: string, work: readonly (JobRecord | BatchRecord)[]): Promise<void> {
+    const flat = work.flatMap((record) => [record.id, record.version ?? 0, ('logged' in record && record.logged) || 0]);
+    await this.scripts.run('forget', { archive, position, work: flat });
+  }
+
+  async seed(seed: Seed): Promise<void> {
+    await this.scripts.run('seed', { ...seed, format: FORMAT_VERSION });
+  }
+}

@@ -1,0 +1,11 @@
+-- Makes a batch exist whose rows are in the archive. args: batch, deadline, since.
+-- The payloads are the spec that its rows share, and its description. Replies as `create-job` does.
+--@include arrivals
+
+local refusal = turn_away(args.batch)
+if refusal then return refusal end
+local batch = enter_new(args.batch, 'batch', payload(1))
+batch.queued, batch.unstarted = batch.total, batch.total
+redis.call('SET', prefix .. batch.id .. ':about', payload(2))
+review(batch)
+return { 'accepted', batch.id }

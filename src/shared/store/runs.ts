@@ -1,0 +1,119 @@
+import type { RateLimits } from '../config/config.js';
+import type { Counts } from '../domain/log.js';
+import type { Nanos } from '../domain/money.js';
+import type { JobStatus, StopReason } from '../domain/status.js';
+import type { JobTerms } from './records.js';
+import type { ScriptRunner } from './script-runner.js';
+
+/** What every script of a run carries: its fence, and whatever the run has done since its last one. */
+export interface RunStep {
+  job: string;
+  token: string;
+  seq: number;
+  settlements?: {
+    hold: string;
+    used?: { input: number; cached: number; output: number; cost: Nanos; tier?: string };
+    unconfirmed?: true;
+    replied?: string;
+  }[];
+  tool_outcomes?: { tool: string; cause?: string; detail?: string; will_retry?: true }[];
+  /** Present, if empty, once the job has made progress. */
+  counts?: Counts;
+}
+
+export interface HeldCall {
+  is_model: boolean;
+  /** The model or tool, as the history of spend names it. */
+  item: string;
+  input_usd: Nanos;
+  input_tokens: number;
+  likely_tokens: number;
+  usd_per_output_token: number;
+  cap: number;
+  least_cap: number;
+  cap_is_set: boolean;
+  can_count: boolean;
+  unpriced: boolean;
+  unbounded: boolean;
+  throttle: string;
+  rate: RateLimits | undefined;
+}
+
+export type Claimed = [
+  word: 'claimed',
+  ownSpec: string,
+  logLength: number,
+  batch: string,
+  depth: number,
+  ranMs: number,
+  takeovers: number,
+  toolTries: number,
+];
+
+/** Any step can meet the fence. One that a full Redis refused is saved instead, and a second delivery then says so. */
+type StepReply<Own> = Own | ['fenced'] | ['saved'];
+
+/** Each script's own arguments, and its reply. */
+interface Steps {
+  save: { args: object; reply: StepReply<never> };
+  hold: {
+    args: { hold: string; call: HeldCall; may_park: boolean };
+    reply: StepReply<
+      | [word: 'held', cap: number, usd: Nanos, tokens: number]
+      | [word: 'over_budget', detail: string]
+      | ['parked' | 'later' | 'count' | 'unbounded']
+    >;
+  };
+  'back-off': {
+    args: {
+      provider: string;
+      fault: string;
+      cause: string;
+      retry_after_ms: number | null;
+      outage_ms: number;
+      jitter: number;
+    };
+    reply: StepReply<['parked' | 'outage' | 'exhausted']>;
+  };
+  delegate: {
+    args: { child: JobTerms & { id: string; seats?: { id: string; count: number } }; spec: string };
+    reply: StepReply<never>;
+  };
+  park: {
+    args: { awaits: 'next_worker' | 'answered' | 'tool_retry' | 'mended'; detail?: string; pending?: string };
+    reply: StepReply<['parked']>;
+  };
+  finish: {
+    args: {
+      ending: { status: JobStatus; stop_reason: StopReason; detail: string | null; error_code?: string };
+      output: string;
+    };
+    reply: StepReply<[word: 'finished', turns: number, costOrMinusOne: Nanos]>;
+  };
+}
+
+export type StepName = keyof Steps;
+export type StepArgs<Name extends StepName> = Steps[Name]['args'];
+export type ReplyTo<Name extends StepName> = Steps[Name]['reply'];
+
+/** The scripts of a worker's run. All are fenced, and can be delivered twice. */
+export class Runs {
+  constructor(private readonly scripts: ScriptRunner) {}
+
+  claim(args: { job: string; wake: number; attempt: number; token: string }): Promise<Claimed | ['stale']> {
+    return this.scripts.run('claim', args);
+  }
+
+  /** `entries` join the job's log in the same atomic step. */
+  step<Name extends StepName>(
+    name: Name,
+    args: RunStep & StepArgs<Name>,
+    entries: readonly string[],
+  ): Promise<ReplyTo<Name>> {
+    return this.scripts.run(name, args, entries);
+  }
+
+  async publishText(job: string, token: string, text: string): Promise<void> {
+    await this.scripts.run('publish-text', { job, token }, [JSON.stringify(text)]);
+  }
+}

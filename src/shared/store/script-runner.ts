@@ -1,0 +1,63 @@
+import type { Redis } from 'ioredis';
+import { Refusal } from '../domain/refusal.js';
+import { CallBundler, type Reply } from './call-bundler.js';
+import { PREFIX } from './keys.js';
+import { assembleProgram, type ScriptName, scriptNames } from './scripts.js';
+
+/** What every job calls. They travel together, because a command costs Redis as much as several calls in it do. */
+const TURN_SCRIPTS: readonly ScriptName[] = ['claim', 'hold', 'save', 'finish'];
+
+/** Work left Redis after the caller began to read the archive. It should read again. */
+export class OutdatedReading extends Error {}
+
+export const REDIS_LOST = 'Redis has lost its data, and is being restored from the database.';
+
+/** The replies that mean the same from any script. */
+const REFUSALS: Record<string, () => Error> = {
+  outdated: () => new OutdatedReading(),
+  lost: () => new Refusal('unavailable', `${REDIS_LOST} Try again shortly.`),
+  too_late: () => new Refusal('unavailable', 'Redis answered too slowly, and nothing was stored. Try again.'),
+};
+
+/** Sends calls to the scripts. The classes beside it give each script its types. */
+export class ScriptRunner {
+  private readonly alone = {} as Record<ScriptName, CallBundler>;
+  private readonly turns: CallBundler;
+
+  constructor(
+    private readonly redis: Redis,
+    private readonly now: () => number,
+  ) {
+    for (const script of scriptNames()) this.alone[script] = this.bundlerFor([script]);
+    this.turns = this.bundlerFor(TURN_SCRIPTS);
+  }
+
+  async run<Typed extends Reply>(script: ScriptName, args: object, payloads: readonly string[] = []): Promise<Typed> {
+    const sendAlone = (): Promise<Reply> => this.alone[script].send(script, args, payloads);
+    const reply = await (TURN_SCRIPTS.includes(script)
+      ? this.turns.send(script, args, payloads).catch((error: Error) => {
+          // A full Redis refuses the whole command, though it takes a save or an ending that comes by itself.
+          if (error.message.startsWith('OOM')) return sendAlone();
+          throw error;
+        })
+      : sendAlone());
+    const refusal = REFUSALS[reply[0]];
+    if (refusal) throw refusal();
+    return reply as Typed;
+  }
+
+  private bundlerFor(scripts: readonly ScriptName[]): CallBundler {
+    const { redis } = this;
+    const [name, lua] = [`stipend-${scripts.join('-')}`, assembleProgram(scripts)];
+    redis.defineCommand(name, { lua, numberOfKeys: 1 });
+    const command = Reflect.get(redis, name) as (...args: unknown[]) => Promise<Reply[]>;
+    return new CallBundler((calls, payloads) => {
+      const values = [PREFIX, this.now(), calls, ...payloads];
+      return command.call(redis, values).catch((error: Error) => {
+        // Redis does not keep a program that it refused to run, and ioredis believes it did. This brings the true reply.
+        if (error.message.startsWith('NOSCRIPT')) return redis.call('EVAL', [lua, 1, ...values]) as Promise<Reply[]>;
+        throw error;
+      });
+    });
+  }
+}

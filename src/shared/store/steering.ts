@@ -1,0 +1,99 @@
+import type { Redis } from 'ioredis';
+import type { Counts } from '../domain/log.js';
+import type { Arrival, BatchRecord, JobRecord, JobTerms, StoredBudget } from './records.js';
+import type { ScriptRunner } from './script-runner.js';
+
+/** Less than the time for which the API waits for a reply. */
+const DEADLINE_MS = 1500;
+
+/** Work that was read from the archive for a script, and the last departure from Redis before that reading began. */
+export interface Reading {
+  archived: Arrival[];
+  since: number;
+}
+
+type NewWork = Pick<JobRecord, 'id' | 'owner' | 'idempotency' | 'fingerprint'> & JobTerms;
+export type NewJob = NewWork;
+export type NewBatch = NewWork &
+  Pick<BatchRecord, 'total' | 'first' | 'guessed_turns' | 'never_pause' | 'has_hooked_rows'>;
+
+/** The id is that of the first work with the same Idempotency-Key, if there is any. */
+export type Acceptance = [word: 'accepted' | 'mismatch', id: string];
+
+export interface Reopened extends JobTerms {
+  id: string;
+  /** As it was read. */
+  wake: number;
+  budget: StoredBudget | undefined;
+}
+
+/** The scripts by which people start, change and end work. Any that takes a `Reading` may throw `OutdatedReading`. */
+export class Steering {
+  constructor(
+    private readonly scripts: ScriptRunner,
+    private readonly redis: Redis,
+  ) {}
+
+  async createJob(job: NewJob, spec: string, since: number): Promise<Acceptance> {
+    return this.scripts.run('create-job', { job, since, deadline: await this.deadline() }, [spec]);
+  }
+
+  async createBatch(batch: NewBatch, spec: string, about: string, since: number): Promise<Acceptance> {
+    return this.scripts.run('create-batch', { batch, since, deadline: await this.deadline() }, [spec, about]);
+  }
+
+  /** `entry` joins the log of each. Gives a word for each job. */
+  async reopenJobs(
+    jobs: { change: Reopened; spec: string }[],
+    entry: string,
+    args: Reading & { request: string },
+  ): Promise<('reopened' | 'changed' | 'budget_too_low')[]> {
+    const [, ...words] = await this.scripts.run<['done', ...('reopened' | 'changed' | 'budget_too_low')[]]>(
+      'reopen-jobs',
+      { ...args, jobs: jobs.map(({ change }) => change), deadline: await this.deadline() },
+      [entry, ...jobs.map(({ spec }) => spec)],
+    );
+    return words;
+  }
+
+  deliver(
+    args: Reading & { job: string; log_length: number; counts: Counts; pending: string | undefined },
+    entries: string[],
+  ): Promise<['delivered' | 'changed']> {
+    return this.scripts.run('deliver', args, entries);
+  }
+
+  /** `id` is a batch's, or `pool`. */
+  async halt(id: string, detail: string): Promise<void> {
+    await this.scripts.run('halt', { id, detail });
+  }
+
+  async resume(
+    args: Reading & { id: string; budget: StoredBudget | undefined },
+  ): Promise<[word: 'done', ticket?: number] | ['changed' | 'budget_too_low']> {
+    return this.scripts.run('resume', { ...args, deadline: await this.deadline() });
+  }
+
+  async cancel(args: Reading & { id: string; reopened_by: string | undefined; detail: string }): Promise<void> {
+    await this.scripts.run('cancel', args);
+  }
+
+  cancelRows(args: Reading & { batch: string; cursor?: number }): Promise<['more' | 'away' | 'done']> {
+    return this.scripts.run('cancel-rows', args);
+  }
+
+  /** A row is only erased, and gets `erasedSpec` in place of its own. */
+  remove(args: Reading & { ids: readonly string[] }, erasedSpec = '{}'): Promise<['done' | 'open']> {
+    return this.scripts.run('remove', args, [erasedSpec]);
+  }
+
+  async setBudgets(budgets: { id: string; usd?: number; per?: 'day' | 'month' }[]): Promise<void> {
+    await this.scripts.run('set-budgets', { budgets });
+  }
+
+  /** By Redis's clock, for a write that must not start work after the API has given up on it. */
+  private async deadline(): Promise<number> {
+    const [seconds, microseconds] = await this.redis.time();
+    return Number(seconds) * 1000 + Number(microseconds) / 1000 + DEADLINE_MS;
+  }
+}

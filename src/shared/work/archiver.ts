@@ -1,0 +1,142 @@
+import type { Changes } from '../archive/changes.js';
+import { packLog } from '../archive/logs.js';
+import { stringifyJson } from '../domain/json.js';
+import { type FeedEntry, type FeedItem, isBefore } from '../store/feed.js';
+import type { BatchRecord, JobRecord } from '../store/records.js';
+import { hooksOf } from './hooks.js';
+import { readFeedHead } from './pairing.js';
+import { readOutput } from './read-logs.js';
+import type { Stores } from './stores.js';
+
+const MAX_PORTION_JOBS = 500;
+const MAX_PORTION_BYTES = 8_000_000;
+
+interface ReadEntry {
+  position: string;
+  items: FeedItem[];
+}
+
+/** Moves the feed of changes from Redis into the archive. Several processes may, and no change is applied twice. */
+export class Archiver {
+  /** Why the last portion could not be moved, if it could not. */
+  fault: Error | undefined;
+  private current: Promise<string | undefined> | undefined;
+
+  constructor(private readonly stores: Stores) {}
+
+  /** Returns once the archive has everything that had happened when this was called. */
+  async catchUp(): Promise<void> {
+    const target = await this.stores.store.feed.newestPosition();
+    if (!target) return;
+    // A portion that is under way may have found the feed empty before the target was on it.
+    let reached = await this.current;
+    while (!reached || isBefore(reached, target)) {
+      reached = await this.advance();
+      if (!reached) return;
+    }
+  }
+
+  private advance(): Promise<string | undefined> {
+    this.current ??= archivePortion(this.stores)
+      .then(
+        (position) => {
+          this.fault = undefined;
+          return position;
+        },
+        (error) => {
+          this.fault = error;
+          throw error;
+        },
+      )
+      .finally(() => {
+        this.current = undefined;
+      });
+    return this.current;
+  }
+}
+
+/** Returns the position that the archive has reached, or nothing if the feed is empty. */
+export async function archivePortion(stores: Stores): Promise<string | undefined> {
+  const { store, archive } = stores;
+  const head = await readFeedHead(stores);
+  if (head.entries.length === 0) return undefined;
+
+  // A process that died between its two steps left entries that only remain to be dropped.
+  const applied = head.entries.slice(
+    0,
+    head.entries.findIndex(({ position }) => position === head.archive.position) + 1,
+  );
+  const portion = applied.length > 0 ? applied.map(read) : takePortion(head.entries);
+  const { position } = portion.at(-1) as ReadEntry;
+  const items = portion.flatMap((entry) => entry.items);
+  if (applied.length === 0) {
+    const changes = await changesOf(stores, portion, items);
+    if (!(await archive.changes.apply(changes, head.archive.position, position))) return head.archive.position;
+  }
+  // Only now, so that a crash in between leaves the work in both stores and not in neither.
+  await store.feed.forget(head.archive.id, position, [...latest(items, 'job'), ...latest(items, 'batch')]);
+  return position;
+}
+
+function read({ position, items }: FeedEntry): ReadEntry {
+  return { position, items: items() };
+}
+
+function takePortion(entries: FeedEntry[]): ReadEntry[] {
+  const portion: ReadEntry[] = [];
+  const bytesByJob = new Map<string, number>();
+  let bytes = 0;
+  for (const entry of entries) {
+    if (bytesByJob.size >= MAX_PORTION_JOBS || bytes >= MAX_PORTION_BYTES) break;
+    portion.push(read(entry));
+    for (const { id, log_bytes = 0, spec_bytes = 0 } of latest(portion.at(-1)?.items ?? [], 'job')) {
+      bytes += log_bytes + spec_bytes - (bytesByJob.get(id) ?? 0);
+      bytesByJob.set(id, log_bytes + spec_bytes);
+    }
+  }
+  return portion;
+}
+
+type RecordOf<Kind> = Extract<FeedItem, { id: string }> & { kind: Kind };
+
+function latest<Kind extends 'job' | 'batch' | 'key' | 'pool'>(items: FeedItem[], kind: Kind): RecordOf<Kind>[] {
+  const records = items.filter((item): item is RecordOf<Kind> => item.kind === kind);
+  return [...new Map(records.map((record) => [record.id, record])).values()];
+}
+
+async function changesOf(stores: Stores, portion: ReadEntry[], items: FeedItem[]): Promise<Changes> {
+  const created = new Set(items.flatMap((item) => (item.kind === 'batch' && item.version === 1 ? item.id : [])));
+  return {
+    accounts: [...latest(items, 'pool'), ...latest(items, 'key')],
+    batches: await Promise.all(latest(items, 'batch').map((batch) => withTexts(stores, batch, created.has(batch.id)))),
+    ...(await withContents(stores, latest(items, 'job'))),
+    spend: items.filter((item) => item.kind === 'spend'),
+    hooks: await hooksOf(stores, portion),
+  };
+}
+
+async function withTexts({ store }: Stores, record: BatchRecord, isNew: boolean): Promise<Changes['batches'][number]> {
+  if (!isNew) return { record };
+  const [spec, about] = await Promise.all([
+    store.read.batchText(record.id, 'spec'),
+    store.read.batchText(record.id, 'about'),
+  ]);
+  return { record, spec, about };
+}
+
+async function withContents(stores: Stores, records: JobRecord[]): Promise<Pick<Changes, 'jobs' | 'logs'>> {
+  const contents = await stores.store.feed.contents(records.map(({ id }) => id));
+  const changes: Pick<Changes, 'jobs' | 'logs'> = { jobs: [], logs: [] };
+  for (const [i, { spec, logStart, entries }] of contents.entries()) {
+    const record = records[i] as JobRecord;
+    // What a job has added since its record went on the feed is for a later portion.
+    const logged = entries.slice(0, Math.max(0, (record.logged ?? 0) - logStart));
+    changes.logs.push(...packLog(record.id, logStart, logged));
+    if (spec === undefined) changes.jobs.push({ record });
+    else {
+      const output = stringifyJson(await readOutput(stores, record, logged.at(-1)?.toString()));
+      changes.jobs.push({ record, content: { spec, output } });
+    }
+  }
+  return changes;
+}

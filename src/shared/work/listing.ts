@@ -1,0 +1,147 @@
+import type { BatchListing } from '../archive/batches.js';
+import type { RowFilter } from '../archive/rows.js';
+import { parseId, rowId } from '../domain/ids.js';
+import { Refusal } from '../domain/refusal.js';
+import { type BatchStatus, hasEnded, type JobStatus, type StopReason } from '../domain/status.js';
+import type { BatchRecord } from '../store/records.js';
+import type { Backend } from './backend.js';
+import { readBatchRecords } from './read-batches.js';
+import { readWholeJobs, type WholeJob } from './read-jobs.js';
+import { portions } from './rows.js';
+
+const PAGE = 200;
+
+interface Wanted {
+  status?: JobStatus;
+  /** Any of these. */
+  stop_reasons?: readonly StopReason[];
+}
+
+export interface JobFilter extends Wanted {
+  /** Undefined for everyone's work. */
+  owner: string | undefined;
+  after?: string;
+  batch_id?: string;
+}
+
+// The archive says which work there is and in what order. What is open is then read as it is now, and checked again.
+
+/** Newest first, with each batch's rows together and in input order. */
+export async function* listJobs(backend: Backend, filter: JobFilter): AsyncGenerator<WholeJob> {
+  await backend.archiver.catchUp();
+  const { owner, batch_id } = filter;
+  const after = parseId(filter.after ?? '');
+  const firstBatch = batch_id ?? (after?.row ? `batch_${after.stem}` : undefined);
+  for (const batch of await readBatchRecords(backend, firstBatch ? [firstBatch] : [])) {
+    if (!owner || batch.owner === owner) yield* listRows(backend, batch, filter, after?.row);
+  }
+  if (batch_id) return;
+
+  // Ids of both kinds sort by age once their kind is left off.
+  const singles = listSingleJobs(backend, filter, after && `job_${after.stem}`);
+  const open = filter.status && !hasEnded(filter.status);
+  let single = await singles.next();
+  for await (const batch of listBatches(backend, { owner, open, before: after && `batch_${after.stem}` })) {
+    const asJobId = batch.id.replace('batch_', 'job_');
+    for (; !single.done && single.value.record.id > asJobId; single = await singles.next()) yield single.value;
+    yield* listRows(backend, batch, filter);
+  }
+  for (; !single.done; single = await singles.next()) yield single.value;
+}
+
+/** The jobs that are no rows, newest first. The caller brings the archive up to date. */
+export async function* listSingleJobs(
+  backend: Backend,
+  filter: JobFilter & { withoutSubAgents?: boolean },
+  before?: string,
+): AsyncGenerator<WholeJob> {
+  for (;;) {
+    const page = await backend.archive.jobs.listSingles({ ...filter, before }, PAGE);
+    for (const portion of portions(page)) {
+      yield* (
+        await readWholeJobs(
+          backend,
+          portion.map(({ id }) => id),
+        )
+      ).filter((job) => matches(job, filter));
+    }
+    if (page.length < PAGE) return;
+    before = page.at(-1)?.id;
+  }
+}
+
+/** Newest first. The caller brings the archive up to date. */
+export async function* listBatches(
+  backend: Backend,
+  listing: BatchListing & { status?: BatchStatus },
+): AsyncGenerator<BatchRecord> {
+  const { status } = listing;
+  const open = listing.open ?? (status === 'running' || status === 'paused');
+  for (let { before } = listing; ; ) {
+    const ids = await backend.archive.batches.list({ ...listing, open, before }, PAGE);
+    yield* (await readBatchRecords(backend, ids)).filter((batch) => !status || batch.status === status);
+    if (ids.length < PAGE) return;
+    before = ids.at(-1);
+  }
+}
+
+/** In input order. With a filter, the caller brings the archive up to date. */
+export async function* listRows(
+  backend: Backend,
+  batch: BatchRecord,
+  wanted: Wanted,
+  after = 0,
+): AsyncGenerator<WholeJob> {
+  const { status, stop_reasons } = wanted;
+  if ((status && !batch[status]) || stop_reasons?.every((reason) => !batch[`ended_${reason}`])) return;
+  for (;;) {
+    const page = await backend.archive.rows.list(batch.id, { ...rowFilter(batch, wanted), after }, PAGE);
+    for (const portion of portions(page)) {
+      const ids = portion.map(({ number }) => rowId(batch.id, number));
+      yield* (await readWholeJobs(backend, ids)).filter((job) => matches(job, wanted));
+    }
+    if (page.length < PAGE) return;
+    after = page.at(-1)?.number ?? batch.total;
+  }
+}
+
+/** Every row, or an error: part of the results must not pass for all of them. */
+export async function* readResults(backend: Backend, batch: BatchRecord): AsyncGenerator<WholeJob> {
+  let count = 0;
+  for await (const job of listRows(backend, batch, {})) {
+    if (job.record.row !== ++count) break;
+    yield job;
+    if (count === batch.total) return;
+  }
+  throw new Refusal('not_found', `${batch.id} was deleted while its results were being read.`);
+}
+
+export async function takePage<Item>(
+  items: AsyncIterable<Item>,
+  limit: number,
+): Promise<{ items: Item[]; hasMore: boolean }> {
+  const taken: Item[] = [];
+  for await (const item of items) {
+    if (taken.length === limit) return { items: taken, hasMore: true };
+    taken.push(item);
+  }
+  return { items: taken, hasMore: false };
+}
+
+function rowFilter(batch: BatchRecord, { status, stop_reasons }: Wanted): Omit<RowFilter, 'after'> {
+  if (!status || hasEnded(status))
+    return {
+      status,
+      stop_reasons,
+      upTo: batch.total,
+      orUnstarted: [status, ...(stop_reasons ?? [])].includes('cancelled') && Boolean(batch.cancel_detail),
+    };
+  const ofUnstarted = batch.status === 'paused' ? 'paused' : 'queued';
+  return { status: 'open', upTo: status === ofUnstarted ? batch.total : (batch.last_row ?? 0) };
+}
+
+function matches({ record }: WholeJob, { status, stop_reasons }: Wanted): boolean {
+  return (
+    (!status || record.status === status) && (stop_reasons?.some((reason) => reason === record.stop_reason) ?? true)
+  );
+}

@@ -1,0 +1,71 @@
+// How open work that waits in the archive gets back into Redis.
+import { backlogOf } from '../archive/jobs.js';
+import { SHARE_FOR_NEW_WORK } from '../store/faults.js';
+import type { BatchRecord } from '../store/records.js';
+import type { Reading } from '../store/steering.js';
+import { newRows, readArrivals, whileCurrent, withWork } from './arrivals.js';
+import type { Backend } from './backend.js';
+import { portions } from './rows.js';
+
+const MOST_AT_A_TIME = 500;
+
+/** Tops up a batch's backlog: first with jobs that have started before, then with new rows. */
+export async function loadRows(backend: Backend, batchId: string, wanted: number): Promise<void> {
+  const { store, archive, archiver, health } = backend;
+  if (health.holdUp || (await store.read.memoryShare()) >= SHARE_FOR_NEW_WORK) return;
+  const count = Math.min(wanted, MOST_AT_A_TIME);
+  await whileCurrent(backend, async (since) => {
+    const batch = await store.read.record<BatchRecord>(batchId);
+    if (!batch) return;
+    if (!batch.returning) {
+      const rows = await readNextRows(backend, batch, batch.first ?? batch.total, count);
+      return store.upkeep.addRows({ batch: batchId, since, ...rows });
+    }
+    await archiver.catchUp();
+    // The archive also lists those of the backlog that are still in Redis.
+    const listed = await archive.jobs.waitingFor(
+      backlogOf(batchId),
+      batch.total,
+      count + (await store.read.backlogLength(batchId)),
+    );
+    const live = await store.read.records(listed.map(({ id }) => id));
+    const [jobs = []] = portions(listed.filter((_, i) => !live[i]).slice(0, count));
+    await store.upkeep.addRows({
+      batch: batchId,
+      since,
+      archived: await readArrivals(
+        backend,
+        jobs.map(({ id }) => id),
+      ),
+    });
+  });
+}
+
+/** The next rows that are no jobs yet, and where the batch's cursor then stands. */
+export async function readNextRows(
+  backend: Backend,
+  batch: BatchRecord,
+  upTo: number,
+  count: number,
+): Promise<Pick<Reading, 'archived'> & { cursor: number }> {
+  const listed = await backend.archive.rows.nextToStart(batch, upTo, count);
+  const numbers = (portions(listed)[0] ?? []).map(({ number }) => number);
+  const isAll = listed.length < count && numbers.length === listed.length;
+  return {
+    archived: await newRows(backend, batch, numbers),
+    cursor: isAll ? Math.min(upTo, batch.total) : (numbers.at(-1) ?? 0),
+  };
+}
+
+/** Lets the jobs go on that an account had paused when it gave out `ticket`. */
+export async function releasePaused(backend: Backend, account: string, ticket: number): Promise<void> {
+  const { store, archive, archiver } = backend;
+  for (let isDone = false; !isDone; ) {
+    await archiver.catchUp();
+    const [listed = []] = portions(await archive.jobs.waitingFor(account, ticket, MOST_AT_A_TIME));
+    const jobs = listed.map(({ id }) => id);
+    await withWork(backend, jobs, (reading) => store.upkeep.release({ account, ticket, jobs, ...reading }));
+    // Where Redis is nearly full, a later pass of the dispatcher finds the rest.
+    isDone = jobs.length === 0 || (await store.read.memoryShare()) >= SHARE_FOR_NEW_WORK;
+  }
+}

@@ -1,0 +1,37 @@
+import type { BatchRecord, JobRecord, ThrottleRecord } from '../store/records.js';
+import type { Backend } from './backend.js';
+
+/** Shorter waits are part of the ordinary run of things. */
+const NOTABLE_WAIT_MS = 3000;
+
+/** Gives work that should be moving a `detail` that says why it is not, where the cause lies outside it. */
+export async function explainStandstill<Work extends JobRecord | BatchRecord>(
+  { store, health }: Backend,
+  records: Work[],
+): Promise<Work[]> {
+  const moving = records.filter(({ status }) => status === 'queued' || status === 'running');
+  const providers = await store.read.records<ThrottleRecord>([
+    ...new Set(moving.flatMap((work) => work.provider ?? [])),
+  ]);
+  const waits = new Map(providers.flatMap((provider) => (provider ? [[provider.id, describeWait(provider)]] : [])));
+  return records.map((work) => {
+    if (work.status !== 'queued' && work.status !== 'running') return work;
+    // Only new rows wait for the stores.
+    const forStores = work.kind === 'batch' || (work.row && !work.started_at) ? health.holdUp : undefined;
+    const forProvider = work.kind === 'batch' || work.status === 'queued' ? waits.get(work.provider ?? '') : undefined;
+    const detail =
+      health.workerShortage ?? forStores ?? (forProvider && [forProvider, work.detail].filter(Boolean).join(' '));
+    return detail ? { ...work, detail } : work;
+  });
+}
+
+function describeWait({
+  id,
+  blocked_until = 0,
+  failed_at = 0,
+  failing_since = failed_at,
+}: ThrottleRecord): string | undefined {
+  const isLong = blocked_until - failing_since > NOTABLE_WAIT_MS;
+  if (!isLong || blocked_until <= Date.now()) return undefined;
+  return `Waiting for ${id.replace(':', ' ')} until ${new Date(blocked_until).toISOString()}.`;
+}
