@@ -15,7 +15,7 @@ const stipend = await startStipend({
     defaults: { model: 'chat:m' },
   },
 });
-const { run, runBatch } = workOn(stipend);
+const { run, runBatch, messages } = workOn(stipend);
 afterEach(() => expect(standIn.rejections).toEqual([]));
 afterAll(() => Promise.all([stipend.stop(), standIn.close(), tool.close()]));
 
@@ -122,6 +122,24 @@ test('a response that the cap cut is no answer, though the server calls it compl
 describe('a full context', () => {
   const contextFull = (words) => ({ error: { code: 'context_full', message: expect.stringContaining(words) } });
 
+  test('shows in a count that is far too low, which is paid for and is no turn', async () => {
+    standIn.reset(() => ({ inputTokens: 4096 }));
+    const job = await run({ prompt: 'many words '.repeat(18_000) });
+    expect(job).toMatchObject({ ...contextFull('cut the prompt'), output: null, spent: { usd: standIn.billUsd } });
+    expect(await messages(job)).toHaveLength(1);
+    expect(standIn.callCount).toBe(1);
+  });
+
+  test.each([
+    ['dense text', 'x'.repeat(200_000), 25_000],
+    ['a small request', 'x'.repeat(10_000), 10],
+    ['padding', `a${' '.repeat(100_000)}${'-'.repeat(100_000)}`, 2500],
+    ['long characters', 'สวัสดีครับ'.repeat(7000), 12_000],
+  ])('is not suspected of %s', async (_name, prompt, inputTokens) => {
+    standIn.reset(() => ({ inputTokens }));
+    expect((await run({ prompt })).status).toBe('completed');
+  });
+
   test('shows in a count that stops growing while large tool results come in', async () => {
     tool.reset(() => 'result '.repeat(4000));
     standIn.reset(({ bytes }) => ({ toolCalls: [{ name: 'lookup' }], inputTokens: Math.min(32_768, bytes >> 2) }));
@@ -143,6 +161,12 @@ describe('a full context', () => {
           `The maximum context length is 9000. You requested ${input + call.cap} (${call.cap} in the completion).`,
         )
       : { outputTokens: call.prompt === 'Long.' ? 9000 : 5 };
+
+  test('that the input alone fills is not sent again', async () => {
+    standIn.reset(overflow(9500));
+    expect(await run({ budget: { usd: 1 } })).toMatchObject({ ...contextFull('9000'), spent: { usd: 0 } });
+    expect(standIn.callCount).toBe(1);
+  });
 
   test('that only the cap overflows gets a lower cap, whoever chose it', async () => {
     standIn.reset(overflow(6000));

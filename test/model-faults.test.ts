@@ -152,7 +152,7 @@ describe('a request that is too large', () => {
     'The request exceeds the available context size.',
     'prompt too long; exceeded max by 90 tokens',
   ])('has a full context: %s', async (message) => {
-    const expected = { fault: 'context_full', roomForOutput: undefined };
+    const expected = { fault: 'context_full', error: { code: 'context_full' }, roomForOutput: undefined };
     expect(await refusedWith(400, message)).toMatchObject(expected);
   });
 

@@ -41,6 +41,12 @@ test("a call keeps its address's query, and has the configured headers", async (
   });
 });
 
+test.each(['chat:m', 'resp:m'])('half a character is replaced on its way to %s, and nothing else is', async (model) => {
+  const content = '\ude00 😀 \\ud83d \\\ud83d';
+  await ask(model, {}, { messages: [{ role: 'user', content }] });
+  expect(standIn.calls[0].prompt).toBe('\ufffd 😀 \\ud83d \\\ufffd');
+});
+
 describe('a body', () => {
   test.each([
     ['gzip', gzipSync],

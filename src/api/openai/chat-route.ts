@@ -17,8 +17,7 @@ import { completionOf, hasAnswer } from './completion.js';
 import { BASE_PATH, openAiObject } from './protocol.js';
 
 /** The codes, mostly providers' own, that lay a failure on the request. */
-const REQUEST_FAULT =
-  /^(context_full|context_length_exceeded|invalid_(request_error|value|tools)|unsupported_\w+|http_(400|413|422))$/;
+const REQUEST_FAULT = /^(invalid_(request_error|value|tools)|unsupported_\w+|http_(400|413|422))$/;
 
 export const chatRoute: Route = route({
   method: 'post',
@@ -77,5 +76,7 @@ async function whyLeftOpen({ services, gone }: Call, { status, detail }: JobReco
 
 function failureOf({ error, detail }: Job): Failure {
   if (!error) return { status: 409, code: 'cancelled', message: detail ?? 'The job was cancelled.' };
+  // OpenAI's clients know a full context by this name.
+  if (error.code === 'context_full') return { status: 400, ...error, code: 'context_length_exceeded' };
   return { status: REQUEST_FAULT.test(error.code) ? 400 : 502, ...error };
 }

@@ -2,6 +2,8 @@ import type { PaidCall } from '../../shared/domain/log.js';
 import { type Message, textOf } from '../../shared/domain/messages.js';
 import { type Ending, failure, type Run } from './run.js';
 
+/** About three times what English has. Only letters and digits count: a long run of spaces or dashes can be one token. */
+const MOST_LETTERS_PER_TOKEN = 12;
 /** In less text than this, a low count proves nothing. */
 const MANY_LETTERS = 16_000;
 const SMALLEST_WINDOW = 1024;
@@ -11,11 +13,14 @@ const NOT_LETTERS = /[^\p{L}\p{N}]+/gu;
  * Some servers drop what does not fit their context window, and answer the rest without a word. Only their count of
  * input tokens shows it. The letters are counted only where that count is suspect, which keeps the work off most turns.
  */
-export function wasPromptCut({ conversation }: Run, { usage }: PaidCall): boolean {
+export function wasPromptCut({ spec, conversation }: Run, { usage, request_bytes }: PaidCall): boolean {
   if (!usage?.input) return false;
   const { messages, lastTurnInput = 0 } = conversation;
   // Some proxies give the same made-up count for every call.
   if (usage.input === lastTurnInput && usage.input < SMALLEST_WINDOW) return false;
+  const mostLetters = Math.max(usage.input * MOST_LETTERS_PER_TOKEN, MANY_LETTERS);
+  if (request_bytes > mostLetters && letters(spec.instructions) + lettersIn(messages) > mostLetters) return true;
+
   // Large tool results were added, and yet the input is no larger than last time.
   if (usage.input > lastTurnInput) return false;
   return lettersIn(messages.slice(messages.findLastIndex(({ role }) => role !== 'tool') + 1)) > MANY_LETTERS;

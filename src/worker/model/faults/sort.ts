@@ -19,7 +19,7 @@ export function troubleOf(complaint: Complaint, status: number, { provider, requ
   const cap = request.maxOutputTokens;
   return {
     fault,
-    code: codeOf(complaint) ?? `http_${status}`,
+    code: fault === 'context_full' ? fault : (codeOf(complaint) ?? `http_${status}`),
     said: advice ? `${complaint.message} (${advice})` : complaint.message,
     mayBeBilled: isBilled,
     roomForOutput: cap !== null && row.capCounts?.test(words) ? roomForOutput(words, cap) : undefined,

@@ -16,6 +16,8 @@ const USUAL_HEADERS = {
   'accept-encoding': 'identity',
   'user-agent': 'stipend',
 };
+/** JSON escapes a surrogate only where its other half is missing. An escaped backslash is matched to be passed over. */
+const LONE_SURROGATE = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
 
 /** A configured header replaces the protocol's of the same name, in whatever case it is written. */
 export function headersFor(
@@ -49,10 +51,15 @@ export class ProviderClient {
   async post(path: string, body: JsonObject, signal: AbortSignal): Promise<HttpResponse> {
     try {
       // The client passes bytes on as they are. An object would go through JSON.stringify, which rounds long numbers.
-      const options = { body: Buffer.from(stringifyJson(body)), signal };
+      const options = { body: Buffer.from(wellFormed(stringifyJson(body))), signal };
       return (await this.client.post(path, options).asResponse()) as unknown as HttpResponse;
     } catch (error) {
       throw error instanceof APIConnectionError && error.cause instanceof SendFailed ? error.cause.reason : error;
     }
   }
+}
+
+/** Text that was cut in the middle of an emoji has half a character, for which providers refuse the whole request. */
+function wellFormed(json: string): string {
+  return json.includes('\\ud') ? json.replace(LONE_SURROGATE, (found) => (found === '\\\\' ? found : '\ufffd')) : json;
 }
