@@ -111,7 +111,7 @@ describe('batches', () => {
       answer('own', 'tool_calls'),
     ]);
     expect(await linesOf(batch.error_file_id)).toMatchObject([
-      { custom_id: 'bad', response: null, error: { code: 'context_length_exceeded' } },
+      { custom_id: 'bad', response: null, error: { code: 'context_full' } },
     ]);
     const { byteLength } = await (await client.files.content(output)).arrayBuffer();
     expect(await client.files.retrieve(output)).toMatchObject({ purpose: 'batch_output', bytes: byteLength });

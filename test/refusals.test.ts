@@ -99,7 +99,7 @@ describe('odd text', () => {
     const odd = 'a\ud800b\u0000c\udfff';
     pool.standIn.reset((call) => ({ text: call.prompt }));
     const fields = { prompt: odd, custom_id: odd, metadata: { [odd]: odd } };
-    const expected = { status: 'completed', output: odd, custom_id: odd, metadata: fields.metadata };
+    const expected = { status: 'completed', output: odd.toWellFormed(), custom_id: odd, metadata: fields.metadata };
     expect((await pool.post('/v1/jobs?wait=30', fields)).body).toMatchObject(expected);
     const { id } = (await pool.post('/v1/batches?wait=30', { jobs: [fields] })).body;
     expect((await pool.post(`/v1/batches/${id}/retry?wait=30`, { custom_ids: [odd] })).body.usage.turns).toBe(2);

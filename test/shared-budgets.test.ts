@@ -100,7 +100,7 @@ test('calls that only holds keep out wait for them, oldest first, and keep their
 
 test('one oversized row holds up no other, and runs after a top-up', async () => {
   pool.standIn.reset(takesTurns(2));
-  const batch = await run({ jobs: [{ prompt: 'x'.repeat(300_000) }, ...numbered(30)], budget: { usd: 0.5 } });
+  const batch = await run({ jobs: [{ prompt: '-'.repeat(300_000) }, ...numbered(30)], budget: { usd: 0.5 } });
   expect(batch).toMatchObject({ status: 'paused', counts: { completed: 30, paused: 1 } });
   expect((await topUp(batch.id, { usd: 2 })).counts.completed).toBe(31);
 });

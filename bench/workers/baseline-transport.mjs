@@ -1,4 +1,6 @@
-import { createDispatcher, undiciFetch } from '../../dist/worker/model/undici-fetch.js';
+import { openConnections } from '../../dist/worker/connections.js';
+import { headersFor } from '../../dist/worker/model/transport/provider-client.js';
+import { undiciFetch } from '../../dist/worker/model/transport/undici-fetch.js';
 import baseline from './baseline.mjs';
 
-export default (baseURL) => baseline(baseURL, undiciFetch(createDispatcher()));
+export default (baseURL) => baseline(baseURL, undiciFetch(openConnections({}), headersFor({})));
