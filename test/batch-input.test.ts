@@ -8,6 +8,7 @@ import { Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { readBatchRequest } from '../src/api/input/batch-request.js';
+import { limitedBody } from '../src/api/input/spool.js';
 
 const MB = 2 ** 20;
 const spoolFolder = mkdtempSync(join(tmpdir(), 'stipend-test-'));
@@ -156,20 +157,17 @@ describe('sizes', () => {
   const TYPES = ['application/json', 'multipart/form-data; boundary=b'];
   const FILE_START = '--b\r\nContent-Disposition: form-data; name="file"\r\n\r\n';
 
-  test.each(TYPES)('%s that announces over 200 MB is refused before its body', async (type) => {
-    const sent = request(url, { method: 'POST', headers: { 'content-type': type, 'content-length': 200 * MB + 1 } });
+  test.each(TYPES)('%s that announces over 2 GB is refused before its body', async (type) => {
+    const sent = request(url, { method: 'POST', headers: { 'content-type': type, 'content-length': 2048 * MB + 1 } });
     sent.flushHeaders();
     const [response] = await once(sent, 'response');
-    expect([response.statusCode, await json(response)]).toEqual([413, { message: expect.stringContaining('200 MB') }]);
+    expect([response.statusCode, await json(response)]).toEqual([413, { message: expect.stringContaining('2 GB') }]);
     sent.destroy();
   });
 
-  test('an upload of no stated length is refused when it passes 200 MB', { timeout: 60_000 }, async () => {
-    const sent = request(url, { method: 'POST', headers: { 'content-type': TYPES[1] } });
-    Readable.from([FILE_START, ...Array(201).fill(Buffer.alloc(MB, 'a'))]).pipe(sent, { end: false });
-    const [response] = await once(sent, 'response');
-    expect([response.statusCode, await json(response)]).toEqual([413, { message: expect.stringContaining('200 MB') }]);
-    sent.destroy();
+  test('a body of no stated length is refused when it passes its limit', async () => {
+    const sent = Object.assign(Readable.from(Array(3).fill(Buffer.alloc(MB))), { headers: {} });
+    await expect(Readable.from(limitedBody(sent, 2 * MB)).toArray()).rejects.toMatchObject({ status: 413 });
   });
 
   const big = 'é'.repeat(4 * MB + 1);

@@ -138,8 +138,11 @@ describe('submitting', () => {
     expect(await results(id)).toMatchObject([{ model: 'stand-in:priced', limits: { turns: 1000 } }]);
   });
 
-  test('row 1,000,001 is refused', async () => {
-    const row = { line: 1, fields: {}, input: null };
+  test.each([
+    ['row 1,000,001', '', 1_000_000, '1,000,000 rows'],
+    ['a template that multiplies', 'x'.repeat(2 ** 23), 639, '5 GB'],
+  ])('%s is refused', async (_, prompt, fitting, limit) => {
+    const row = { line: 1, fields: { prompt }, input: null };
     async function* endless() {
       for (;;) yield row;
     }
@@ -147,8 +150,8 @@ describe('submitting', () => {
     const read = async () => {
       for await (const _ of withinSizes(endless(), {})) taken++;
     };
-    await expect(read()).rejects.toMatchObject({ status: 413, message: expect.stringContaining('1,000,000') });
-    expect(taken).toBe(1_000_000);
+    await expect(read()).rejects.toMatchObject({ status: 413, message: expect.stringContaining(limit) });
+    expect(taken).toBe(fitting);
   });
 });
 

@@ -36,7 +36,7 @@ describe('defaults', () => {
       dataDir: join(folder, '.stipend'),
       defaults: { limits: { turns: 50 } },
       ceilings: { turns: 1000 },
-      retention_days: 7,
+      retention_days: 30,
       keys: [],
     });
     expect([...config.providers.keys()]).toEqual(['ollama', 'demo']);

@@ -72,13 +72,6 @@ describe('a refusal names its cause and stores nothing', () => {
     ['a broken path', '/v1/jobs/%E0/cancel', {}, 400, /percent/],
     ['no rows', '/v1/batches', { jobs: [] }, 400, /no rows/],
     ["a batch's budget", '/v1/batches', { budget, jobs: [{ prompt: 'Hi', model: UNPRICED }] }, 400, /No price/],
-    [
-      'a template that multiplies',
-      '/v1/batches',
-      { template: `{{n}}${'x'.repeat(7e6)}`, jobs: Array(1000).fill({ n: 1 }) },
-      413,
-      /500 MB/,
-    ],
   ])('%s', (_name, path, body, status, cause) => expectRefusal(path, body, status, cause));
 });
 

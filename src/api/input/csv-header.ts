@@ -1,6 +1,7 @@
 import { parse } from 'csv-parse/sync';
+import { looseName, type Template } from '../../shared/domain/template.js';
 import { CSV_DIALECT, NO_SEPARATOR, type TableForm } from './csv-records.js';
-import { describeMissing, describeNoPrompt, looseName, type Template } from './template.js';
+import { describeMissing, describeNoPrompt } from './template.js';
 import { listNames } from './text.js';
 
 const SEPARATORS = [',', ';', '\t', '|'];

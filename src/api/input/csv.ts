@@ -1,8 +1,9 @@
 import type { Row } from '../../shared/domain/batch.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
+import { looseName, parseTemplate, type Template } from '../../shared/domain/template.js';
 import { findTable, headerName } from './csv-header.js';
 import { readCsvRecords } from './csv-records.js';
-import { fillTemplate, looseName, parseTemplate, type Template } from './template.js';
+import { promptOfLine } from './template.js';
 import { listNames, prepend } from './text.js';
 
 const PROMPT_COLUMN = parseTemplate('{{prompt}}');
@@ -86,7 +87,7 @@ function rowFromCells(line: number, cells: string[], { headerLine, names, idColu
       problem: `This row has no cell for ${listNames(missing)}: it has ${cells.length} of the ${names.length} that line ${headerLine} names. Add the cell, or put quotes around a cell of several lines.`,
     };
   }
-  const fields: JsonObject = { prompt: fillTemplate(template, line, (name) => cellOf(name) as string) };
+  const fields: JsonObject = { prompt: promptOfLine(template, line, (name) => cellOf(name) as string) };
   const input: [string, string][] = [];
   for (const [index, name] of names.entries()) {
     const cell = cells[index] ?? '';

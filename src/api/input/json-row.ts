@@ -1,10 +1,11 @@
 import type { Row } from '../../shared/domain/batch.js';
-import { ExactNumber, isJsonObject, stringifyJson } from '../../shared/domain/json.js';
+import { ExactNumber, isJsonObject } from '../../shared/domain/json.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { fieldsAsText, type Template } from '../../shared/domain/template.js';
 import { fieldsFromChatRequest } from './chat-request.js';
 import { JOB_FIELDS, refuseMisspeltBound } from './field-names.js';
-import { describeMissing, describeNoPrompt, fillTemplate, looseName, type Template } from './template.js';
+import { describeMissing, describeNoPrompt, promptOfLine } from './template.js';
 
 export interface JsonRow {
   line: number;
@@ -44,28 +45,10 @@ export function rowFromJson({ line, value }: JsonRow, { template, sharedPrompt }
 }
 
 function promptFromRecord(record: JsonObject, template: Template, line: number): string {
-  let looseKeys: Map<string, string | undefined> | undefined;
-  const keyOf = (name: string): string | undefined => {
-    if (Object.hasOwn(record, name)) return name;
-    looseKeys ??= keysByLooseName(record);
-    return looseKeys.get(looseName(name));
-  };
-  const missing = template.names.filter((name) => keyOf(name) === undefined);
+  const textOf = fieldsAsText(record);
+  const missing = template.names.filter((name) => textOf(name) === undefined);
   if (missing.length > 0) throw invalid('template', describeMissing(missing, Object.keys(record)));
-  return fillTemplate(template, line, (name) => {
-    const field = record[keyOf(name) as string] ?? '';
-    return typeof field === 'string' ? field : stringifyJson(field);
-  });
-}
-
-/** A name that two keys share stands for neither. */
-function keysByLooseName(record: JsonObject): Map<string, string | undefined> {
-  const keys = new Map<string, string | undefined>();
-  for (const key of Object.keys(record)) {
-    const name = looseName(key);
-    keys.set(name, keys.has(name) ? undefined : key);
-  }
-  return keys;
+  return promptOfLine(template, line, (name) => textOf(name) as string);
 }
 
 /** A job may have data named url or body, as a crawled page does. */

@@ -1,11 +1,11 @@
 import type { Readable } from 'node:stream';
 import type { Row } from '../../shared/domain/batch.js';
 import { invalid } from '../../shared/domain/refusal.js';
+import { parseTemplate } from '../../shared/domain/template.js';
 import { readCsv } from './csv.js';
 import { type Layout, readJsonDocument } from './json-document.js';
 import { readJsonLines } from './json-lines.js';
 import { type PromptSource, rowFromJson } from './json-row.js';
-import { parseTemplate } from './template.js';
 import { decodeUtf8, prepend } from './text.js';
 
 const HEAD_CHARS = 256 * 1024;

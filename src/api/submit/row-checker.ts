@@ -60,7 +60,8 @@ export class RowChecker {
       this.addCost(job);
       this.addShape(job);
       this.agents.add(data.fields.agent);
-      return this.problems.length === 0 ? data : undefined;
+      if (this.problems.length > 0) return undefined;
+      return this.options.template ? { ...data, fields: { custom_id: data.fields.custom_id } } : data;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.problems.push({ line: row.line, message: error.message, param: inRequest(error.param, row, this.options) });

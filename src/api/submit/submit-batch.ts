@@ -3,6 +3,7 @@ import type { AboutBatch, BatchPlan } from '../../shared/domain/batch-plan.js';
 import { newId } from '../../shared/domain/ids.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
+import { parseTemplate } from '../../shared/domain/template.js';
 import { storedBudget } from '../../shared/store/records.js';
 import type { NewBatch } from '../../shared/store/steering.js';
 import { sharedSpec } from '../../shared/work/specs.js';
@@ -90,6 +91,7 @@ async function* fingerprinted(
 
 function planOf({ options, neverPause }: BatchRequest, { settings, columns, obstacles }: CheckedRows): BatchPlan {
   return {
+    template: options.template ? parseTemplate(options.template) : undefined,
     defaults: options.defaults,
     overrides: options.overrides,
     never_wait: neverPause,

@@ -17,7 +17,12 @@ export function secretsInContent(secrets: readonly string[]): string[] {
 function isOrdinary(secret: string): boolean {
   const short = secret.length <= MAX_PHRASE_LENGTH;
   if (WORD.test(secret)) return short || LONG_WORD.test(secret);
-  return short && !NAMES_A_SECRET.test(secret) && secret.split(/[ _-]/).every((word) => WORD.test(word));
+  return (
+    short &&
+    !NAMES_A_SECRET.test(secret) &&
+    !/\d{5}/.test(secret) &&
+    secret.split(/[ _-]/).every((word) => WORD.test(word))
+  );
 }
 
 /** Hides each secret, also where it was quoted into JSON or a URL. */

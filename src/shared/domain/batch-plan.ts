@@ -1,8 +1,9 @@
 import type { ResultColumns } from './batch.js';
 import type { JobFields, JobSpec } from './job-request.js';
 import { decideFields, type ResolvedJob, type Settings } from './job-spec.js';
-import { parseJson } from './json.js';
+import { parseJson, parseJsonAsWritten } from './json.js';
 import type { JsonObject } from './messages.js';
+import { fieldsAsText, fillTemplate, type Template } from './template.js';
 
 export interface Obstacle {
   param: string;
@@ -15,7 +16,7 @@ export interface Obstacles {
   unpriced: Obstacle | undefined;
 }
 
-/** A row as it is stored. Its fields have been checked. */
+/** A row as it is stored. Its fields have been checked, and under a template it has no prompt yet. */
 export interface RowData {
   fields: JobFields;
   input: JsonObject | null;
@@ -23,6 +24,7 @@ export interface RowData {
 
 /** All that turns a batch's rows into jobs, and its jobs into results. */
 export interface BatchPlan extends Obstacles, Pick<JobSpec, 'never_wait'> {
+  template?: Template;
   defaults?: JobFields;
   overrides?: JobFields;
   /** The configuration as it was at submission, so that a later change to it alters no row. */
@@ -37,7 +39,13 @@ export interface AboutBatch {
 }
 
 /** `data` is a stored `RowData`. */
-export function jobOfRow(data: string, { defaults, overrides, settings }: BatchPlan): ResolvedJob {
-  const { fields = {}, input } = parseJson<Partial<RowData>>(data);
-  return decideFields(fields, { defaults, overrides, input }, settings);
+export function jobOfRow(data: string, { template, defaults, overrides, settings }: BatchPlan): ResolvedJob {
+  const { fields, input } = (template ? parseJsonAsWritten : parseJson)<Partial<RowData>>(data);
+  // An erased row has no input at all.
+  if (!template || input === undefined) return decideFields(fields ?? {}, { defaults, overrides, input }, settings);
+  const textOf = fieldsAsText(
+    fields?.custom_id === undefined ? (input ?? {}) : { custom_id: fields.custom_id, ...input },
+  );
+  const prompt = fillTemplate(template, (name) => textOf(name) ?? '');
+  return decideFields({ ...fields, prompt }, { defaults, overrides, input }, settings);
 }

@@ -3,7 +3,7 @@ import { Refusal } from './refusal.js';
 
 export const MAX_BATCH_ROWS = 1_000_000;
 export const MAX_BATCH_BYTES = 2 * 1024 ** 3;
-/** A row is stored with both its data and the prompt that was made from it. */
+/** A job is stored with both its row's data and the prompt that was made from it. */
 export const MAX_FILLED_BATCH_BYTES = 5 * 1024 ** 3;
 export const MAX_JOB_BYTES = 8 * 1024 * 1024;
 export const MAX_JSON_DEPTH = 64;

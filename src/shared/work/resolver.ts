@@ -9,8 +9,8 @@ import { refuseWebhookUrl } from '../domain/webhook-address.js';
 import { describeUnpriced, whyUnbounded } from '../pricing/boundable.js';
 import { type Prices, splitModel } from '../pricing/prices.js';
 import { checkSchema } from '../schema/schema.js';
-import { checkMessages, checkParams, checkParamsFitApi, checkTools } from './checks.js';
 import { type JobTerms, storedBudget } from '../store/records.js';
+import { checkMessages, checkParams, checkParamsFitApi, checkTools } from './checks.js';
 
 /** The one door: single jobs, rows, retries and sub-agents all get their fields and their checks here. */
 export class Resolver {
