@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { defineConfig } from 'vitest/config';
+import { findPostgres } from './test/support/find-postgres.js';
 
 const PROGRAM_BY_FOLDER = { 'test/browser': 'chromium', 'test/prometheus': 'promtool' };
 
@@ -10,6 +11,11 @@ const leftOut = Object.entries(PROGRAM_BY_FOLDER).flatMap(([folder, program]) =>
   console.warn(`Leaving out the tests in ${folder}: ${program} is not on PATH.`);
   return [`${folder}/**`];
 });
+
+if (!findPostgres()) {
+  if (process.env.CI === 'true') throw new Error('The tests need PostgreSQL.');
+  console.warn('Leaving out the tests on PostgreSQL: it is not installed.');
+}
 
 export default defineConfig({
   test: {

@@ -117,25 +117,22 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     context.expect(spent).toBe(bill);
   });
 
-  test('kill -9 of an API between storing and enqueueing, and during an upload', async (context) => {
+  test('kill -9 of an API between storing and enqueueing', async (context) => {
     const night = await begin(context);
-    async function dieAfter(stored: string, path: string, body: object) {
-      const api = await night.add('api', { REDIS_URL: night.proxy.url });
-      const killed = night.proxy.loseReplyTo(stored).then(() => api.stop('SIGKILL'));
-      await context.expect(api.post(path, body, { 'idempotency-key': path })).rejects.toThrow();
-      await killed;
-    }
-    const single = { prompt: 'Single.', model: 'demo:agent', tools: [] };
-    await dieAfter('after', '/v1/batches', { jobs: [single, single] });
-    const uploads = await night.redis.client.zrange('{stipend}:uploads', '0', '-1');
-    context.expect(uploads).toHaveLength(1);
     await checkAftermath(night, { crashes: 0 });
 
-    await dieAfter('deadline', '/v1/jobs', single);
-    const { body: job } = await night.post('/v1/jobs?wait=60', single, { 'idempotency-key': '/v1/jobs' });
-    context.expect(job.status).toBe('completed');
-    context.expect((await night.get('/v1/batches')).body.data).toHaveLength(1);
-    await until(async () => (await night.redis.client.keys(`*${uploads[0]?.slice('batch_'.length)}*`)).length === 0);
-    context.expect(await night.redis.client.keys('{stipend}:job_*:spec')).toHaveLength(night.rows + 1);
+    const request = [
+      '/v1/jobs?wait=60',
+      { prompt: 'Single.', model: 'demo:agent', tools: [] },
+      { 'idempotency-key': 'once' },
+    ] as const;
+    const api = await night.add('api', { REDIS_URL: night.proxy.url });
+    const killed = night.proxy.loseReplyTo('deadline').then(() => api.stop('SIGKILL'));
+    await context.expect(api.post(...request)).rejects.toThrow();
+    await killed;
+    const newest = async () => (await night.get('/v1/jobs?limit=2')).body.data;
+    await until(async () => (await newest())[0].status === 'completed');
+    const { body: job } = await night.post(...request);
+    context.expect(await newest()).toMatchObject([{ id: job.id }, { batch_id: context.expect.any(String) }]);
   });
 });

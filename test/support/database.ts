@@ -1,5 +1,14 @@
 import Sqlite from 'libsql';
 import pg from 'pg';
+import { findPostgres } from './find-postgres.js';
+
+export type DatabaseKind = 'sqlite' | 'postgres';
+
+/** For tests of what can differ between them. */
+export const DATABASES: DatabaseKind[] = findPostgres() ? ['sqlite', 'postgres'] : ['sqlite'];
+
+/** For all other tests. `TEST_DATABASE=postgres npx vitest run NAME` runs any of them on PostgreSQL. */
+export const USUAL_DATABASE: DatabaseKind = process.env.TEST_DATABASE === 'postgres' ? 'postgres' : 'sqlite';
 
 /** Looks into a pool's database, which tests otherwise know only through the API. */
 // biome-ignore lint/suspicious/noExplicitAny: tests reach freely into the rows

@@ -1,3 +1,4 @@
+import type { SpawnOptionsWithoutStdio } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
@@ -9,7 +10,7 @@ import { until } from './until.js';
 export type Process = ReturnType<typeof startProcess>;
 
 /** Starts a program that cannot outlive the test run, even when that is killed. */
-export function startProcess(command: string, args: string[], options: { cwd?: string; env?: NodeJS.ProcessEnv }) {
+export function startProcess(command: string, args: string[], options: SpawnOptionsWithoutStdio) {
   const child = spawnTethered(command, args, options);
   const printed = { stdout: '', stderr: '', both: '' };
   for (const stream of ['stdout', 'stderr'] as const) {

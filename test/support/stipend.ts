@@ -2,7 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { stringify } from 'yaml';
+import { type DatabaseKind, USUAL_DATABASE } from './database.js';
 import { httpClient } from './http.js';
+import { startPostgres } from './postgres.js';
 import { type Process, startProcess, tempFolder } from './processes.js';
 import { startRedis } from './redis.js';
 
@@ -47,7 +49,7 @@ async function whenServing(started: Process, key: string | undefined) {
 export type Stipend = Awaited<ReturnType<typeof startStipend>>;
 
 /**
- * A pool on a Redis of its own: one `stipend up`, or, when `workers` is given (0 too), an API and that many workers.
+ * A pool on a Redis and a database of its own: one `stipend up`, or, when `workers` is given (0 too), an API and that many workers.
  * Call `stop` at the end; it kills everything that was started through it.
  */
 export async function startStipend({
@@ -56,10 +58,14 @@ export async function startStipend({
   cwd = tempFolder(),
   workers,
   redisSettings,
-}: Launch & { workers?: number; redisSettings?: Record<string, string> } = {}) {
-  const redis = await startRedis(redisSettings);
+  database = USUAL_DATABASE,
+}: Launch & { workers?: number; redisSettings?: Record<string, string>; database?: DatabaseKind } = {}) {
+  const [redis, postgres] = await Promise.all([
+    startRedis(redisSettings),
+    database === 'postgres' && !env?.DATABASE_URL ? startPostgres() : undefined,
+  ]);
   if (config) writeFileSync(join(cwd, 'stipend.yaml'), stringify(config));
-  const databaseUrl = env?.DATABASE_URL ?? `sqlite:${join(cwd, 'stipend.db')}`;
+  const databaseUrl = env?.DATABASE_URL ?? postgres?.url ?? `sqlite:${join(cwd, 'stipend.db')}`;
   const everything: Process[] = [];
 
   async function add(role: 'up' | 'api' | 'worker', moreEnv: Launch['env'] = {}): Promise<RunningRole> {
@@ -72,7 +78,7 @@ export async function startStipend({
   }
   async function stop() {
     await Promise.all(everything.map((started) => started.stop('SIGKILL')));
-    await redis.stop();
+    await Promise.all([redis.stop(), postgres?.stop()]);
   }
 
   const [api, ...startedWorkers] = await Promise.all([
@@ -87,6 +93,7 @@ export async function startStipend({
     url: api.url,
     cwd,
     redis,
+    postgres,
     databaseUrl,
     api,
     workers: startedWorkers,

@@ -1,9 +1,7 @@
 import assert from 'node:assert/strict';
+import { openArchive } from '../../../src/shared/archive/archive.js';
 import { toNanos } from '../../../src/shared/domain/money.js';
-import { readLog } from '../../../src/shared/store/logs.js';
-import { Store } from '../../../src/shared/store/store.js';
-import { checkInvariants } from '../ledger/invariants.js';
-import { sum, takeSnapshot } from '../ledger/snapshot.js';
+import { query } from '../database.js';
 import { until } from '../until.js';
 import { type Night, OUTPUT_TOKENS, PATIENCE, TURNS } from './night.js';
 
@@ -12,7 +10,7 @@ export async function checkAftermath(night: Night, { crashes }: { crashes: numbe
   await night.finish();
   const { batch, metrics } = await readAtRest(night);
   assert.deepEqual(batch.stop_reasons, { end_turn: night.rows });
-  await checkResults(night);
+  await checkArchive(night, await checkResults(night), batch);
 
   const [bill, spent] = [night.billNanos(), toNanos(batch.spent.usd)];
   assert.ok(
@@ -53,13 +51,26 @@ async function checkResults(night: Night) {
     Array.from({ length: night.rows }, (_, i) => `Answer ${i}`),
   );
 
-  const store = new Store(night.redis.client);
-  for (const { id } of results) {
-    const types = (await readLog(store, id)).map((entry) => entry.type);
-    const count = (type: string) => types.filter((other) => other === type).length;
-    assert.deepEqual(['model.reply', 'tool.result', 'job.finished'].map(count), [TURNS, TURNS - 1, 1], id);
+  return results.map(({ id }) => id as string);
+}
+
+/** Each step of each job is in the database once, and so is what was spent. */
+async function checkArchive(night: Night, ids: string[], batch: { id: string; spent: { usd: number } }) {
+  // A list brings the archive up to date first.
+  await until(async () => (await night.get('/v1/batches')).status === 200, PATIENCE);
+  const archive = await openArchive(night.databaseUrl);
+  try {
+    for (const id of ids) {
+      const types = (await archive.logs.read(id, 0, 1000)).map((entry) => JSON.parse(entry).type);
+      const count = (type: string) => types.filter((other) => other === type).length;
+      assert.deepEqual(['model.reply', 'tool.result', 'job.finished'].map(count), [TURNS, TURNS - 1, 1], id);
+    }
+  } finally {
+    await archive.close();
   }
-  checkInvariants(await takeSnapshot(store));
+  const sum = `select sum(cost + unconfirmed_usd) as nanos from spend where batch = '${batch.id}'`;
+  assert.equal(Number((await query(night.databaseUrl, sum))[0].nanos), toNanos(batch.spent.usd));
+  assert.deepEqual((await night.get('/v1/pool')).body.held, { usd: 0, tokens: 0 });
 }
 
 function checkMetrics(
@@ -67,7 +78,10 @@ function checkMetrics(
   { spent, usage, total }: { spent: { usd: number }; usage: Record<string, number>; total: number },
 ) {
   const series = (name: string) =>
-    sum([...metrics.matchAll(new RegExp(`^stipend_${name}_total\\{.*\\} (\\S+)$`, 'gm'))], (match) => Number(match[1]));
+    [...metrics.matchAll(new RegExp(`^stipend_${name}_total\\{.*\\} (\\S+)$`, 'gm'))].reduce(
+      (sum, match) => sum + Number(match[1]),
+      0,
+    );
   assert.deepEqual(
     [series('jobs_finished'), series('turns'), series('tokens'), toNanos(series('cost_usd'))],
     [total, usage.turns, usage.total_tokens, toNanos(usage.cost_usd ?? 0)],

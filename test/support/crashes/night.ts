@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { toNanos } from '../../../src/shared/domain/money.js';
+import { USUAL_DATABASE } from '../database.js';
 import { startPool } from '../pool.js';
 import type { Call, Reply } from '../stand-in.js';
 import { until } from '../until.js';
@@ -21,7 +22,7 @@ export type Night = Awaited<ReturnType<typeof startNight>>;
  * A batch on real processes, with a paid tool that must not run twice, under a budget that is a little too small.
  * Its provider is slow between faults, so that the batch lasts until the last of them.
  */
-export async function startNight({ rows = 100, workers: workerCount = 1 } = {}) {
+export async function startNight({ rows = 100, workers: workerCount = 1, database = USUAL_DATABASE } = {}) {
   const toolRuns: string[] = [];
   const tool = createServer({ keepAliveTimeout: 600_000 }, (request, response) => {
     text(request).then(
@@ -47,6 +48,7 @@ export async function startNight({ rows = 100, workers: workerCount = 1 } = {}) 
   };
   const pool = await startPool({
     workers: 0,
+    database,
     standIn: { reply },
     provider: { max_concurrent: 100 },
     env: { STIPEND_CONCURRENCY: '8' },
