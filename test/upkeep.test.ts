@@ -15,7 +15,7 @@ const SHIFTED_CLOCK = new URL('./support/shifted-clock.mjs', import.meta.url).hr
 const ASK = { type: 'function', function: { name: 'ask', parameters: { type: 'object' } } };
 
 let pool: Pool;
-let worker;
+let worker: Pool['api'];
 let doomed: string;
 let survivor: string;
 
