@@ -1,11 +1,18 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { resolve } from 'node:path';
 import { Agent, request } from 'undici';
 import { afterAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { proxySettings } from '../src/shared/config/environment.js';
 import { proxyFor } from '../src/shared/config/proxy.js';
 import { connectorThrough, neverConnected, openConnections } from '../src/worker/connections.js';
-import { startEndpoint } from './support/jobs.js';
-import { freePort } from './support/processes.js';
+import { callsOnce, startEndpoint, workOn } from './support/jobs.js';
+import { startPool } from './support/pool.js';
+import { freePort, startProcess } from './support/processes.js';
 import { startProxy } from './support/proxy.js';
+import { startStandIn } from './support/stand-in.js';
+import { until } from './support/until.js';
 
 const [proxy, endpoint] = [await startProxy(), await startEndpoint()];
 const { port } = new URL(endpoint.url);
@@ -57,4 +64,55 @@ test('an address that was checked is the one connected to, through the proxy or 
   for (const host of hosts) await (await request(`http://${host}/`, { dispatcher })).body.dump();
   expect(proxy.asked).toEqual([`127.0.0.1:${port}`]);
   expect(endpoint.requests.map(({ headers }) => headers.host)).toEqual(hosts);
+});
+
+test('providers, tools, MCP servers and webhooks go through the proxy, and a refusal costs nothing', async () => {
+  // A certificate for far.test that signs itself, and its key.
+  const pemFile = resolve('test/fixtures/far.test.pem');
+  const pem = readFileSync(pemFile);
+  const tool = createServer({ key: pem, cert: pem }, (_, response) => response.end('over TLS'));
+  await once(tool.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => tool.close().closeAllConnections());
+  const mcpPort = await freePort();
+  const mcp = startProcess(
+    process.execPath,
+    [resolve('node_modules/@modelcontextprotocol/server-everything/dist/index.js'), 'streamableHttp'],
+    { env: { PORT: String(mcpPort) } },
+  );
+  onTestFinished(async () => void (await mcp.stop('SIGKILL')));
+  const standIn = await startStandIn();
+  onTestFinished(() => standIn.close());
+  await mcp.waitForOutput(/listening/);
+
+  const address = proxy.url.replace('//', '//me:pass%40word@');
+  const pool = await startPool({
+    env: { HTTP_PROXY: address, https_proxy: address, NODE_EXTRA_CA_CERTS: pemFile },
+    provider: { base_url: standIn.url.replace('127.0.0.1', 'model.test') },
+    config: {
+      tools: {
+        right: { http: `https://far.test:${tool.address().port}/` },
+        wrong: { http: `https://impostor.test:${tool.address().port}/` },
+        all: { mcp: { url: `http://mcp.test:${mcpPort}/mcp` }, only: ['echo'] },
+      },
+      webhooks: { secret: 'c2lnbmluZy1rZXk=', allow_hosts: ['hooks.test'] },
+    },
+  });
+  onTestFinished(pool.stop);
+  const work = workOn(pool);
+  const modelHost = `model.test:${new URL(standIn.url).port}`;
+
+  standIn.reset(callsOnce({ name: 'right' }, { name: 'wrong' }, { name: 'echo', arguments: { message: 'by MCP' } }));
+  proxy.refuseWith = 502;
+  const refused = await work.start({ tools: ['right', 'wrong'], budget: { usd: 1 } });
+  await until(() => proxy.asked.filter((host) => host === modelHost).length > 1);
+  expect((await work.read(refused)).spent.usd).toBe(0);
+  await work.cancel(refused);
+
+  proxy.refuseWith = undefined;
+  const job = await work.run({ tools: ['right', 'wrong', 'all'], webhook_url: `http://hooks.test:${port}/` });
+  expect(job.output).toMatch(/^over TLS \| .*could not be reached.*ALTNAME.* \| .*by MCP/);
+  await until(() => endpoint.requests.length);
+  expect(new Set(proxy.logins)).toEqual(new Set([`Basic ${btoa('me:pass@word')}`]));
+  expect(standIn.calls[0].headers).not.toHaveProperty('proxy-authorization');
+  expect(pool.output()).not.toMatch(/experimental|pass(@|%40)word/i);
 });
