@@ -25,7 +25,8 @@ writeTinyModel(
 writeTinyModel(ramblerFile);
 
 const agent = await startLlama(agentFile, 32_768);
-const rambler = await startLlama(ramblerFile, 2048);
+const rambler = await startLlama(ramblerFile, 32_768);
+const cramped = await startLlama(ramblerFile, 2048);
 const lookup = await startEndpoint();
 lookup.reset(() => JSON.stringify(Array.from({ length: 40 }, (_, day) => ({ day, sky: 'Snø <5 cm', wind: day % 7 }))));
 
@@ -34,7 +35,7 @@ const WAYS = APIS.flatMap((api) => [false, true].map((stream) => ({ api, stream 
 const stipend = await startStipend({
   config: {
     providers: Object.fromEntries(
-      Object.entries({ agent, rambler }).flatMap(([name, { url }]) =>
+      Object.entries({ agent, rambler, cramped }).flatMap(([name, { url }]) =>
         APIS.map((api) => [`${name}_${api}`, { base_url: `${url}/v1`, api, max_concurrent: 2 }]),
       ),
     ),
@@ -47,7 +48,7 @@ const stipend = await startStipend({
   },
 });
 const { run, runBatch, resume } = workOn(stipend);
-afterAll(() => Promise.all([stipend.stop(), agent.stop(), rambler.stop(), lookup.close()]));
+afterAll(() => Promise.all([stipend.stop(), agent.stop(), rambler.stop(), cramped.stop(), lookup.close()]));
 
 describe.each(WAYS)('over $api, streamed: $stream', ({ api, stream }) => {
   test('a batch with tools pauses inside its budget, and is booked as the server counted it', async () => {
@@ -91,8 +92,8 @@ describe.each(WAYS)('over $api, streamed: $stream', ({ api, stream }) => {
   });
 
   test.each([12_000, 100_000])('a full context is paid for once, and named, under %d tokens', async (tokens) => {
-    const { result, total } = await rambler.counting(() =>
-      run({ model: `rambler_${api}:tiny`, stream, prompt: 'hi '.repeat(2000), budget: { tokens } }),
+    const { result, total } = await cramped.counting(() =>
+      run({ model: `cramped_${api}:tiny`, stream, prompt: 'hi '.repeat(2000), budget: { tokens } }),
     );
     expect(result).toMatchObject({ status: 'failed', error: { code: 'context_full' }, spent: { tokens: total } });
     expect(total).toBe(2048);
