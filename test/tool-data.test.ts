@@ -131,6 +131,7 @@ describe('hiding secrets', () => {
   test.each([
     'sk-a1B2c3D4',
     'hunter22',
+    'team-48213377',
     'qzjxkvbwpfmdhgty',
     'aBcDeFgHiJ',
     'tool-secret',

@@ -3,7 +3,7 @@ const MAX_PHRASE_LENGTH = 15;
 const WORD = /^(\p{Lu}?\p{Ll}+|\p{Lu}+|\p{Lo}+|\d+)$/u;
 /** Random letters seldom go this far without four consonants in a row. */
 const LONG_WORD = /^(?!.*[^aeiouy]{4})\p{L}{1,20}$/iu;
-const NAMES_A_SECRET = /key|secret|token|pass/i;
+const SIGN_OF_A_KEY = /key|secret|token|pass|\d/i;
 
 /**
  * What to hide in answers, tools' arguments and their results. A key or password that is an ordinary word, such as
@@ -17,12 +17,7 @@ export function secretsInContent(secrets: readonly string[]): string[] {
 function isOrdinary(secret: string): boolean {
   const short = secret.length <= MAX_PHRASE_LENGTH;
   if (WORD.test(secret)) return short || LONG_WORD.test(secret);
-  return (
-    short &&
-    !NAMES_A_SECRET.test(secret) &&
-    !/\d{5}/.test(secret) &&
-    secret.split(/[ _-]/).every((word) => WORD.test(word))
-  );
+  return short && !SIGN_OF_A_KEY.test(secret) && secret.split(/[ _-]/).every((word) => WORD.test(word));
 }
 
 /** Hides each secret, also where it was quoted into JSON or a URL. */
