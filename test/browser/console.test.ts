@@ -53,6 +53,12 @@ async function pressByKeyboard(page: Page, name: string) {
   await page.keyboard.press('Enter');
 }
 
+test('a long number is shown with every digit', async () => {
+  pool.standIn.reset(() => ({ text: '{"id": 7312045598811234561}' }));
+  const batch = (await pool.post('/v1/batches?wait=30', { jobs: [{ prompt: 'Hi', output_schema: {} }] })).body;
+  await see(await open(`/batches/${batch.id}`), '{"id":7312045598811234561}');
+});
+
 test('a batch from a file goes by the name of that file', async () => {
   const metadata = { input_file: '/data/night shift.csv' };
   const jobs = [{ model: 'demo:agent', prompt: 'Hello' }];
