@@ -8,7 +8,7 @@ import { StartupError } from '../shared/config/startup-error.js';
 import { createLog, type Log } from '../shared/log.js';
 import type { Connect } from '../shared/store/connect.js';
 import { Store } from '../shared/store/store.js';
-import { pairStores } from '../shared/work/pairing.js';
+import { needsUpgrade, pairStores } from '../shared/work/pairing.js';
 import type { RunningWorker } from '../worker/start.js';
 import { apiBanner, workerBanner } from './banner.js';
 import { checkRedis } from './redis/check-redis.js';
@@ -52,12 +52,18 @@ export async function serve(role: Role): Promise<void> {
     ? { address: config.redisUrl, stop: undefined }
     : await startPrivateRedis(config.dataDir, log);
   const { connect, disconnectAll } = redisConnections(redis.address, log);
-  const archive = await openArchive(config.databaseUrl ?? `sqlite:${join(config.dataDir, 'stipend.db')}`);
+  const databaseUrl = config.databaseUrl ?? `sqlite:${join(config.dataDir, 'stipend.db')}`;
+  const archive = await openArchive(databaseUrl);
   const running: Closable[] = [];
   try {
     await checkRedis(redis.address, log);
     const connection = connect();
-    await pairStores({ store: new Store(connection), archive }, log);
+    const stores = { store: new Store(connection), archive };
+    if (await needsUpgrade(stores)) {
+      const { upgradeFormat1 } = await import('../shared/work/upgrade/upgrade.js');
+      await upgradeFormat1({ ...stores, connect, databaseUrl, retentionDays: config.retention_days, log });
+    }
+    await pairStores(stores, log);
     connection.disconnect();
     const stopped = stopSignal(role === 'api' ? 'Stopping.' : WORKER_STOPPING);
     console.log(await startRole(role, { config, connect, archive, log }, running));

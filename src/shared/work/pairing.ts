@@ -62,6 +62,14 @@ export async function seedRedis({ store, archive }: Stores, log: Log): Promise<v
     log.warn('Redis was empty, and has been restored from the database. Open batches are paused.');
 }
 
+/** Whether Redis has data of format 1, or a move of it has not ended. */
+export async function needsUpgrade({ store }: Stores): Promise<boolean> {
+  const hasData = Boolean(await store.read.record('pool'));
+  // A Redis that was emptied under the old version filled again without a word of its format.
+  const format = (await store.read.format()) ?? (hasData ? 1 : undefined);
+  return format === 1 || (format === FORMAT_VERSION && Boolean(await store.read.record('upgrade')));
+}
+
 /** Makes both stores ready at a start, or says why they cannot be used together. */
 export async function pairStores(stores: Stores, log: Log): Promise<void> {
   const format = await stores.store.read.format();
