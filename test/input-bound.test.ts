@@ -23,7 +23,7 @@ test('a long enum is bounded with the spaces that a template adds', () => {
   expect(tokens).toBeLessThan(21_000);
 });
 
-test('tools and calls are bounded however a template writes their JSON', () => {
+test('tools, calls and results are bounded however a template writes their JSON', () => {
   // Long enough that the fixed allowances hide nothing.
   const values = fc.jsonValue({ stringUnit: 'grapheme', maxDepth: 3 }).map((value) => Array(300).fill(value));
   const property = fc.property(values, (value) => {
@@ -33,6 +33,7 @@ test('tools and calls are bounded however a template writes their JSON', () => {
       meterFor([toolNamed('f', value)]).bound({ messages: [] }).tokens,
       meterFor([], { params: { response_format: value } }).bound({ messages: [] }).tokens,
       boundOf({ role: 'assistant', content: null, tool_calls: [call] }),
+      boundOf({ role: 'tool', tool_call_id: 'a', content: json }),
     ];
     expect(Math.min(...bounds)).toBeGreaterThanOrEqual(tokensAsJson(value));
   });

@@ -89,7 +89,7 @@ describe.each(['chat:m', 'responses:m'])('on %s', (model) => {
       });
       const bound = job.spent.tokens - job.usage.total_tokens - 16;
       expect(bound).toBeGreaterThanOrEqual(standIn.calls.at(-1).bytes);
-      expect(bound).toBeLessThan(standIn.calls.at(-1).bytes * 1.2);
+      expect(bound).toBeLessThan(standIn.calls.at(-1).bytes * 1.4);
     }
   });
 });

@@ -30,7 +30,7 @@ async function runBatch(jobs: object[], headers = {}) {
 
 test('counters are there at zero before the first job, so that alerts see their first rise', async () => {
   const { sum } = await scrape(httpClient(pool.url, 'metrics-key'));
-  for (const model of [MODEL, 'other']) {
+  for (const model of [MODEL, 'stand-in:other']) {
     expect(sum('hold_overruns_total', { model })).toBe(0);
     expect(sum('jobs_finished_total', { model, stop_reason: 'limit_turns' })).toBe(0);
   }
@@ -105,6 +105,6 @@ test('a thousand made-up model and tool names add no series', async () => {
 
   await runBatch(Array.from({ length: 1000 }, (_, i) => madeUp(i + 1)));
   const after = await scrape(pool);
-  expect(after.sum('turns_total', { model: 'other' })).toBe(1001);
+  expect(after.sum('turns_total', { model: 'stand-in:other' })).toBe(1001);
   expect(after.series).toEqual(before.series);
 });

@@ -117,15 +117,15 @@ test.each([
   ['anthropic:claude-3-5-haiku-made-up', 'anthropic:claude-3-5-haiku-latest', false],
   ['second:llama-3.3-70b-versatile', 'second:llama-3.3-70b-versatile', false],
   ['demo:agent', 'demo:agent', false],
-  ['ollama:anything:7b', 'other', true],
-  ['ollama:gpt-oss:120b-cloud', 'other', undefined],
-  ['ollama:glm-5:cloud', 'other', undefined],
-  ['ollama:word-cloud', 'other', true],
-  ['gemini:gemini-2.5-flash-image', 'other', undefined],
-  ['openai:made-up', 'other', undefined],
-  ['local:gpt-5', 'other', undefined],
+  ['ollama:anything:7b', 'ollama:other', true],
+  ['ollama:gpt-oss:120b-cloud', 'ollama:other', undefined],
+  ['ollama:glm-5:cloud', 'ollama:other', undefined],
+  ['ollama:word-cloud', 'ollama:other', true],
+  ['gemini:gemini-2.5-flash-image', 'gemini:other', undefined],
+  ['openai:made-up', 'openai:other', undefined],
+  ['local:gpt-5', 'local:other', undefined],
   ['local:capped', 'local:capped', undefined],
-  ['openai:whisper-1', 'other', undefined],
+  ['openai:whisper-1', 'openai:other', undefined],
 ])('%s has the label %s; free: %s', (model, label, free) => {
   const info = prices.of(model);
   expect([info.label, info.price?.free]).toEqual([label, free]);

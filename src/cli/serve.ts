@@ -29,7 +29,7 @@ interface Context {
 }
 
 interface Closable {
-  close(): Promise<void>;
+  close(hurry: AbortSignal): Promise<void>;
 }
 
 /** Runs a role until a signal stops it. */
@@ -55,6 +55,7 @@ export async function serve(role: Role): Promise<void> {
   const databaseUrl = config.databaseUrl ?? `sqlite:${join(config.dataDir, 'stipend.db')}`;
   const archive = await openArchive(databaseUrl);
   const running: Closable[] = [];
+  const hurry = new AbortController();
   try {
     await checkRedis(redis.address, log);
     const connection = connect();
@@ -65,12 +66,12 @@ export async function serve(role: Role): Promise<void> {
     }
     await pairStores(stores, log);
     connection.disconnect();
-    const stopped = stopSignal(role === 'api' ? 'Stopping.' : WORKER_STOPPING);
+    const stopped = stopSignal(role === 'api' ? 'Stopping.' : WORKER_STOPPING, hurry);
     console.log(await startRole(role, { config, connect, archive, log }, running));
     await stopped;
   } finally {
     await Promise.all(
-      running.map((part) => part.close().catch((err) => log.error({ err }, 'Could not stop cleanly.'))),
+      running.map((part) => part.close(hurry.signal).catch((err) => log.error({ err }, 'Could not stop cleanly.'))),
     );
     disconnectAll();
     // A database that has frozen must not keep the process from ending.
@@ -89,7 +90,7 @@ async function startRole(role: Role, context: Context, running: Closable[]): Pro
       explainListenError('STIPEND_WORKER_PORT', config.host),
     );
     // Probes and scrapes are answered until the last job has been handed on.
-    running[0] = { close: () => worker.close().finally(health.close) };
+    running[0] = { close: (hurry) => worker.close(hurry).finally(health.close) };
     return workerBanner(config, health.port);
   }
 

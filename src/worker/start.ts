@@ -24,11 +24,12 @@ export interface RunningWorker {
   registry: Registry;
   /** Why it is not ready, if it is not. */
   trouble(): Promise<string | undefined>;
-  close(): Promise<void>;
+  /** Waits for the calls in flight, until `hurry` cuts them off. */
+  close(hurry: AbortSignal): Promise<void>;
 }
 
-/** How long calls in flight get to end after SIGTERM, and how long storing their end may then take. */
-const GRACE_MS = 25_000;
+/** A stop waits this long for a Redis that is away. */
+const PATIENCE_MS = 25_000;
 const LAST_WRITES_MS = 2000;
 
 /** Commands wait out an outage and are then sent again. A connection that has gone silent is dropped. */
@@ -81,16 +82,22 @@ export async function startWorker({
     await Promise.all([dispatcher.dispatch(), store.upkeep.signOff(workerId)]);
   }
 
+  async function cutOffAtLast(hurry: AbortSignal): Promise<void> {
+    const timeouts = [...config.providers.values(), ...config.tools.values()].map((one) => one.timeout_seconds);
+    const deadline = Date.now() + 1000 * Math.max(...timeouts) + PATIENCE_MS;
+    do await sleep(PATIENCE_MS, undefined, { ref: false, signal: hurry }).catch(() => {});
+    while (!hurry.aborted && store.isConnected && Date.now() < deadline);
+    runner.abortAll();
+    await sleep(LAST_WRITES_MS, undefined, { ref: false });
+  }
+
   return {
     registry: histograms.registry,
     trouble: async () => (stopping.signal.aborted ? 'The worker is stopping.' : backend.health.check()),
-    async close(): Promise<void> {
+    async close(hurry): Promise<void> {
       stopping.abort();
       runner.drain();
-      const cutOff = setTimeout(() => runner.abortAll(), GRACE_MS);
-      await Promise.race([handOn(), sleep(GRACE_MS + LAST_WRITES_MS, undefined, { ref: false })]).finally(() =>
-        clearTimeout(cutOff),
-      );
+      await Promise.race([handOn(), cutOffAtLast(hurry)]);
       pacer.stop();
       await Promise.all([toolbox.close(), models.close()]);
       process.off('uncaughtException', onStrayError);

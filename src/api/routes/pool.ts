@@ -29,7 +29,8 @@ export const poolRoutes: Route[] = [
   route({
     method: 'post',
     path: '/v1/pool/continue',
-    summary: "Lift the pool's pause.",
+    summary:
+      "Lift the pool's pause, end the waits for providers and tools, and forget what overruns have added to holds.",
     returns: poolSchema,
     async handle({ services, caller }) {
       await resume(services, 'pool');

@@ -1,4 +1,4 @@
-import { Conversation } from '../../shared/domain/conversation.js';
+import { Conversation, EMPTY_RESULT } from '../../shared/domain/conversation.js';
 import type { ToolAnswer } from '../../shared/domain/job-request.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Entry, type Step, toolResult } from '../../shared/domain/log.js';
@@ -83,6 +83,7 @@ function stepFor(call: ToolCall, answer: ToolAnswer): Step {
 }
 
 function contentOf({ content, reason }: ToolAnswer): string {
+  if (content === '') return EMPTY_RESULT;
   return content ?? `The call was denied, and was not made.${reason ? ` The reason given: ${reason}` : ''}`;
 }
 

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { z } from 'zod';
 import type { BatchOptions, DryRun, ResultColumns, Row } from '../../shared/domain/batch.js';
 import type { Obstacles, RowData } from '../../shared/domain/batch-plan.js';
 import { type Budget, jobFieldsSchema } from '../../shared/domain/job-request.js';
@@ -12,13 +13,11 @@ import type { Resolver } from '../../shared/work/resolver.js';
 
 const MAX_PROBLEMS = 100;
 const MAX_COLUMNS = 1000;
-/** What a job with tools is taken to need until some have ended. */
-const GUESSED_TURNS = 10;
 
 /** What a batch's rows have in common, once all of them have passed. */
 export interface CheckedRows {
   dryRun: DryRun;
-  record: Pick<NewBatch, 'total' | 'label' | 'unpriced' | 'guessed_turns' | 'has_hooked_rows'>;
+  record: Pick<NewBatch, 'total' | 'label' | 'unpriced' | 'agent' | 'has_hooked_rows'>;
   settings: Settings;
   columns: ResultColumns;
   obstacles: Obstacles;
@@ -33,7 +32,7 @@ export class RowChecker {
   private readonly problems: RowProblem[] = [];
   private readonly obstacles: Obstacles = { unbounded: undefined, unpriced: undefined };
   private readonly agents = new Set<string | undefined>();
-  private readonly record: CheckedRows['record'] = { total: 0, label: '', guessed_turns: 1 };
+  private readonly record: CheckedRows['record'] = { total: 0, label: '' };
   private readonly worst = { nanos: 0, openEndedNanos: 0, pricedRows: 0 };
   private first: ResolvedJob | undefined;
 
@@ -87,7 +86,7 @@ export class RowChecker {
         priced_rows: worst.pricedRows,
         first_row: { model: first.spec.model, limits: first.spec.limits, job_budget: first.budget ?? null },
       },
-      record: { ...record, label: this.resolver.termsOf(first).label },
+      record: { ...record, label: this.resolver.termsOf(first).label, agent: first.agent },
       settings: { ...settings, agents: Object.fromEntries(agents) },
       columns: { input: [...columns.input], output: [...columns.output] },
       obstacles,
@@ -119,11 +118,6 @@ export class RowChecker {
     this.first ??= job;
     if (!this.resolver.prices.of(spec.model).price) record.unpriced = true;
     if (spec.webhook_url) record.has_hooked_rows = true;
-    if (spec.tools.length > 0)
-      record.guessed_turns = Math.max(
-        record.guessed_turns,
-        Math.min(spec.limits.turns ?? GUESSED_TURNS, GUESSED_TURNS),
-      );
     addColumns(columns.input, spec.input);
     addColumns(columns.output, spec.output_schema?.properties);
   }
@@ -151,7 +145,7 @@ export class RowChecker {
 
 /** A row's fault may lie in a field that the batch gave it. */
 function inRequest(param: string | null, row: Row, { defaults = {}, overrides = {} }: BatchOptions): string | null {
-  if (param === null || 'problem' in row || !jobFieldsSchema.safeParse(row.fields).success) return param;
+  if (param === null || 'problem' in row || !z.validate(jobFieldsSchema, row.fields)) return param;
   const [field = ''] = param.split('.');
   if (field in overrides) return `overrides.${param}`;
   return field in defaults && !(field in row.fields) ? `defaults.${param}` : param;

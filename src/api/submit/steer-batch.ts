@@ -7,6 +7,7 @@ import { MAX_FILLED_BATCH_BYTES } from '../../shared/domain/sizes.js';
 import { hasEnded, type StopReason } from '../../shared/domain/status.js';
 import { type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
 import { withWork } from '../../shared/work/arrivals.js';
+import { breakersOf } from '../../shared/work/breakers.js';
 import { listRows } from '../../shared/work/listing.js';
 import { readStoredBatches } from '../../shared/work/read-batches.js';
 import type { WholeJob } from '../../shared/work/read-jobs.js';
@@ -80,9 +81,10 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
 
 /** Lifts the pauses of a batch or of the `pool`. */
 export async function resume(intake: Intake, id: string, budget?: Budget): Promise<void> {
-  const { store } = intake;
+  const { store, resolver } = intake;
+  const breakers = breakersOf(resolver.config).map(({ id }) => id);
   const [word, ticket] = await withWork(intake, [id], (reading) =>
-    store.steer.resume({ id, budget: budget && storedBudget(budget), ...reading }),
+    store.steer.resume({ id, budget: budget && storedBudget(budget), breakers, ...reading }),
   );
   if (word === 'changed') throw new Refusal('conflict', 'The batch has been cancelled.');
   if (word === 'budget_too_low') throw budgetTooLow((await readStoredBatches(intake, [id]))[0] ?? { id }, budget);

@@ -2,7 +2,7 @@ import type { JobSpec } from '../../shared/domain/job-request.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { ENDED_STATUSES, JOB_STATUSES } from '../../shared/domain/status.js';
-import { amountOf, type BatchRecord, budgetOf, type JobRecord, usageOf } from '../../shared/store/records.js';
+import { type BatchRecord, budgetOf, type JobRecord, spentOf, usageOf } from '../../shared/store/records.js';
 import type { Backend } from '../../shared/work/backend.js';
 import { readWholeJobs } from '../../shared/work/read-jobs.js';
 
@@ -52,7 +52,7 @@ function jobCard(job: JobRecord, spec: JobSpec, output: unknown): Card {
 export function batchCard(batch: BatchRecord): Card & { progress: number } {
   const ended = ENDED_STATUSES.reduce((sum, status) => sum + (batch[status] ?? 0), 0);
   const budgetUsd = budgetOf(batch)?.usd;
-  const spent = dollars(amountOf(batch, 'spent').usd);
+  const spent = dollars(spentOf(batch).usd);
   const heading = [
     batch.status,
     `${ended.toLocaleString('en-US')} of ${counted(batch.total, 'job')} ended`,

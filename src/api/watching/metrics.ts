@@ -3,7 +3,7 @@ import type { Config } from '../../shared/config/config.js';
 import { toUsd } from '../../shared/domain/money.js';
 import type { Pool } from '../../shared/domain/pool.js';
 import { BATCH_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
-import { Prices } from '../../shared/pricing/prices.js';
+import { Prices, UNLISTED } from '../../shared/pricing/prices.js';
 import type { ModelRecord, TallyRecord } from '../../shared/store/records.js';
 import type { Store } from '../../shared/store/store.js';
 import { readPool } from '../../shared/work/read-pool.js';
@@ -39,7 +39,8 @@ export const metricsRoute = route({
 async function readModels(store: Store, config: Config): Promise<ModelRecord[]> {
   const prices = new Prices(config);
   const named = [config.defaults, ...config.agents.values()].flatMap(({ model }) => model ?? []);
-  const labels = [...config.models.keys(), ...named.map((model) => prices.of(model).label), 'other'];
+  const unlisted = [...config.providers.keys()].map((provider) => `${provider}:${UNLISTED}`);
+  const labels = [...config.models.keys(), ...named.map((model) => prices.of(model).label), ...unlisted];
   const used = await store.read.modelIds();
   const ids = [...new Set([...labels.map((label) => `model:${label}`), ...used])].sort();
   const records = await store.read.records<ModelRecord>(ids);

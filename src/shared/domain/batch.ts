@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { amountSchema, timeSchema, usageSchema } from './job.js';
+import { amountSchema, spentSchema, timeSchema, usageSchema } from './job.js';
 import { budgetSchema, jobFieldsSchema, limitsFields, notBothLimits, webhookUrlSchema } from './job-request.js';
 import { limitsSchema, positiveIntegerSchema } from './limits.js';
 import { type JsonObject, jsonObjectSchema } from './messages.js';
@@ -68,7 +68,7 @@ export const batchSchema = z.object({
   counts: countsSchema,
   stop_reasons: z.partialRecord(z.enum(STOP_REASONS), z.int()),
   budget: budgetSchema.nullable(),
-  spent: amountSchema,
+  spent: spentSchema,
   held: amountSchema,
   usage: usageSchema,
   forecast_usd: z.number().nullable().describe('What the whole batch will cost at the mean of its ended jobs.'),

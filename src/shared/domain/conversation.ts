@@ -1,9 +1,11 @@
 import type { Used } from './limits.js';
-import type { Entry, ReplyEntry, Step } from './log.js';
+import type { Entry, ReplyEntry, Step, ToolFailedEntry, WrapUpCause } from './log.js';
 import { type Message, RESPONSE_ITEMS, type ToolCall } from './messages.js';
 
 export const OUTCOME_UNKNOWN =
   'The call was interrupted, and its outcome is unknown: it may or may not have taken effect.';
+/** Some providers refuse a message without text, and a model may take it for a call that failed. */
+export const EMPTY_RESULT = '[The tool returned nothing.]';
 const NOT_RUN = 'The call was not made, because the job ended first.';
 
 /** One of the tool calls of the turn in progress. */
@@ -13,6 +15,9 @@ export interface OpenCall {
   asks: 'result' | 'approval' | undefined;
   approved: boolean;
   started: boolean;
+  failed: ToolFailedEntry | undefined;
+  /** Why it was made again, each time. */
+  retries: Record<'own' | 'outage', number>;
   delegatedTo: string | undefined;
   result: string | undefined;
 }
@@ -24,8 +29,9 @@ interface Invocation {
   /** The last reply, while it called no tool and nothing has been said since. */
   answer: ReplyEntry | undefined;
   repairs: number;
-  wrappingUp: boolean;
-  /** The lowered cap that cut the last try at this turn. */
+  /** Once the model has been asked for its best answer so far. */
+  wrapUp: { cause: WrapUpCause; afterTurn: number } | undefined;
+  /** The cap of Stipend's own that cut the last try at this turn. */
   cutAt: number | undefined;
   /** The most that the output cap may be, once the provider has refused a higher one. */
   loweredCap: { cap: number; for_context?: true } | undefined;
@@ -41,7 +47,7 @@ function newInvocation(cutAt?: number): Invocation {
     lastReply: undefined,
     answer: undefined,
     repairs: 0,
-    wrappingUp: false,
+    wrapUp: undefined,
     cutAt,
     loweredCap: undefined,
     slips: 0,
@@ -109,11 +115,18 @@ export class Conversation {
         this.messages.push({ role: 'user', content: entry.content });
         this.invocation.answer = undefined;
         if (entry.purpose === 'repair') this.invocation.repairs++;
-        if (entry.purpose === 'wrap_up') this.invocation.wrappingUp = true;
+        if (entry.purpose === 'wrap_up')
+          this.invocation.wrapUp = { cause: entry.cause ?? 'turns', afterTurn: this.invocation.used.turns };
         break;
       case 'tool.started':
       case 'tool.unsent':
         if (open) open.started = entry.type === 'tool.started';
+        break;
+      case 'tool.failed':
+        if (open) open.failed = entry;
+        break;
+      case 'tool.retry':
+        if (open) Object.assign(open, { started: false, failed: undefined }).retries[entry.cause]++;
         break;
       case 'tool.approved':
         if (open) Object.assign(open, { asks: undefined, approved: true });
@@ -126,7 +139,7 @@ export class Conversation {
         break;
       case 'job.finished':
         for (const left of this.unanswered())
-          this.answerCall(left, left.started || left.delegatedTo ? OUTCOME_UNKNOWN : NOT_RUN);
+          this.answerCall(left, left.failed?.content ?? (left.started || left.delegatedTo ? OUTCOME_UNKNOWN : NOT_RUN));
         break;
       case 'job.continued':
         // Unless the question changes, a cap that was too low for its answer still is.
@@ -172,6 +185,8 @@ export class Conversation {
         asks,
         approved: false,
         started: false,
+        failed: undefined,
+        retries: { own: 0, outage: 0 },
         delegatedTo: undefined,
         result: undefined,
       });

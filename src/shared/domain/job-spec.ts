@@ -19,12 +19,14 @@ export interface Sources {
 export interface ResolvedJob {
   spec: JobSpec;
   budget: Budget | undefined;
+  agent?: string;
 }
 
 /** Each field comes whole from the first source that has it. With no source, `model` and `messages` are empty. */
 export function decideFields(own: JobFields, sources: Sources, settings: Settings): ResolvedJob {
   const { overrides = {}, defaults = {}, input = null } = sources;
-  const agent = agentNamed(overrides.agent ?? own.agent ?? defaults.agent ?? settings.defaults.agent, settings);
+  const agentName = overrides.agent ?? own.agent ?? defaults.agent ?? settings.defaults.agent;
+  const agent = agentNamed(agentName, settings);
   // Whoever overrides the agent means its model too, and must not be billed for the one in a row.
   const over = overrides.agent === undefined ? [overrides] : [overrides, agent];
   const layers = [...over, own, defaults, agent, settings.defaults];
@@ -50,7 +52,7 @@ export function decideFields(own: JobFields, sources: Sources, settings: Setting
     input,
   };
   spec.limits = underCeilings(spec.limits, settings.ceilings);
-  return { spec, budget: field('budget') };
+  return { spec, budget: field('budget'), agent: agentName };
 }
 
 export function agentNamed(name: string | undefined, { agents }: Settings): JobFields {

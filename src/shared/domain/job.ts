@@ -13,6 +13,14 @@ export interface TokenUsage {
 }
 
 export const amountSchema = z.object({ usd: z.number().nullable(), tokens: z.int() });
+export type Amount = z.infer<typeof amountSchema>;
+
+export const spentSchema = amountSchema.extend({
+  unconfirmed_usd: z
+    .number()
+    .describe('The part of usd that was charged for calls that brought no usage, and may not have been billed.'),
+});
+export type Spent = z.infer<typeof spentSchema>;
 
 export const usageSchema = z.object({
   turns: z.int(),
@@ -48,7 +56,7 @@ export const jobSchema = z.object({
   input: jsonObjectSchema.nullable().describe('The data fields of its batch row.'),
   limits: limitsSchema,
   budget: budgetSchema.nullable(),
-  spent: amountSchema,
+  spent: spentSchema,
   usage: usageSchema,
   pending_tool_calls: z.array(toolCallSchema),
   error: jobErrorSchema.nullable(),

@@ -1,4 +1,5 @@
 import type { TokenUsage } from './job.js';
+import type { LimitKey } from './limits.js';
 import type { AssistantMessage, ToolCall } from './messages.js';
 import type { StopReason } from './status.js';
 
@@ -32,10 +33,25 @@ export interface ToolResultEntry {
   cost_usd?: number;
 }
 
+/** A failure in a batch, which the model is not told of until it is known to be the call's own. */
+export interface ToolFailedEntry {
+  type: 'tool.failed';
+  tool_call_id: string;
+  content: string;
+  cost_usd?: number;
+  failed_at: number;
+  /** Making the call again does no harm. */
+  repeatable: boolean;
+  /** `error` is the tool's own word, `overloaded` a 503, and `other` any failure of the way there. */
+  kind: 'error' | 'overloaded' | 'other';
+}
+
+export type WrapUpCause = LimitKey | 'budget';
+
 /** What a run or a caller adds to a job's log. */
 export type Step =
   | ReplyEntry
-  /** A reply that a lowered cap cut short: paid for, but no turn. */
+  /** A reply that Stipend's own cap cut short: paid for, but no turn. */
   | ({ type: 'model.cut'; cap: number } & PaidCall)
   /** A reply to only a part of the input, or cut by the context window: paid for, but no turn. */
   | ({ type: 'model.context_full' } & PaidCall)
@@ -44,10 +60,13 @@ export type Step =
   /** The provider refused the output cap, or the context has no room left for it. `cap` is the next to try. */
   | { type: 'model.cap_lowered'; cap: number; for_context?: true }
   /** Something that Stipend itself says to the model. */
-  | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string }
+  | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string; cause?: WrapUpCause }
   /** `started` is stored before a tool that is not idempotent runs, and `unsent` takes it back. */
   | { type: 'tool.started' | 'tool.unsent' | 'tool.approved'; tool_call_id: string }
   | { type: 'tool.delegated'; tool_call_id: string; job_id: string }
+  | ToolFailedEntry
+  /** The failed call is to be made again. */
+  | { type: 'tool.retry'; tool_call_id: string; cause: 'own' | 'outage' }
   | ToolResultEntry
   | { type: 'job.continued'; prompt?: string; afresh?: true };
 

@@ -1,14 +1,10 @@
 import { z } from 'zod';
+import { isJsonObject } from './json.js';
 
 export type JsonObject = Record<string, unknown>;
 
 /** Unlike `z.record`, it keeps the object as it came, a key named `__proto__` included. */
-export const jsonObjectSchema = z
-  .custom<JsonObject>(
-    (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
-    'must be a JSON object.',
-  )
-  .meta({ type: 'object' });
+export const jsonObjectSchema = z.custom<JsonObject>(isJsonObject, 'must be a JSON object.').meta({ type: 'object' });
 
 // These are loose because providers add fields, such as reasoning and signatures, that must go back as they came.
 export const toolCallSchema = z.looseObject({

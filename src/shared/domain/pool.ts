@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { amountSchema, timeSchema } from './job.js';
+import { amountSchema, spentSchema, timeSchema } from './job.js';
 import { usdSchema } from './job-request.js';
 import { OPEN_STATUSES } from './status.js';
 
@@ -8,16 +8,26 @@ export type PeriodBudget = z.infer<typeof periodBudgetSchema>;
 
 const periodSpendSchema = z.object({
   budget: periodBudgetSchema.nullable(),
-  spent: amountSchema.describe("In the budget's current period; without a budget, in this month."),
+  spent: spentSchema.describe("In the budget's current period; without a budget, in this month."),
   held: amountSchema,
   period_ends_at: timeSchema.nullable(),
 });
 export type PeriodSpend = z.infer<typeof periodSpendSchema>;
 
+const breakerSchema = z.object({
+  name: z.string(),
+  state: z.enum(['ok', 'limited', 'down']),
+  until: timeSchema.nullable().describe('No call is sent before this time.'),
+  detail: z.string().nullable().describe('Its last failure.'),
+});
+export type BreakerState = z.infer<typeof breakerSchema>;
+
 export const poolSchema = periodSpendSchema.extend({
   status: z.enum(['running', 'paused']),
   workers: z.int(),
   counts: z.record(z.enum(OPEN_STATUSES), z.int()),
+  providers: z.array(breakerSchema),
+  tools: z.array(breakerSchema),
   keys: z.array(periodSpendSchema.extend({ name: z.string() })),
 });
 export type Pool = z.infer<typeof poolSchema>;

@@ -4,7 +4,7 @@ import { stringifyJson } from '../domain/json.js';
 import type { Message } from '../domain/messages.js';
 import { growthAsJson, growthWhenNormalised } from './text-growth.js';
 
-export const DEFAULT_OUTPUT_CAP = 8192;
+export const HIGHEST_OUTPUT_CAP = 2 ** 20;
 /** Some providers raise a smaller cap to this. */
 export const LEAST_OUTPUT_CAP = 16;
 /** Above the dearest image that any provider documents. */
@@ -43,8 +43,8 @@ function messageSize(message: Message): Size {
   const calls = message.role === 'assistant' && message.tool_calls ? stringifyJson(message.tool_calls) : '';
   return {
     bytes: Buffer.byteLength(text) + images * IMAGE_TOKENS + ','.length,
-    // Chat templates write tool calls as JSON of their own making.
-    growth: growthWhenNormalised(text) + growthAsJson(calls),
+    // Chat templates write tool calls, and some their results, as JSON of their own making.
+    growth: growthWhenNormalised(text) + growthAsJson(message.role === 'tool' ? text : calls),
   };
 }
 

@@ -24,6 +24,8 @@ export interface ModelInfo {
   paramsAtPrice(params: JsonObject, heldInput: number | null): JsonObject;
 }
 
+/** Labels a provider's models that are not listed anywhere. They share what overruns add to holds. */
+export const UNLISTED = 'other';
 const MAX_CACHED_MODELS = 1000;
 const DEMO_MODEL = 'demo:agent';
 
@@ -68,7 +70,7 @@ export class Prices {
     const standardTier = entry || seller.isAtAddress ? seller.standardTier : undefined;
     // The limit is on what the seller lists, before any fee or discount.
     const priceLimit = seller.takesPriceLimit ? priceAt(1) : null;
-    const tableLabel = entry ? `${provider}:${entry.id}` : 'other';
+    const tableLabel = `${provider}:${entry?.id ?? UNLISTED}`;
     return {
       label: configured || fullName === DEMO_MODEL ? fullName : tableLabel,
       maxOutputTokens: configured?.max_output_tokens,

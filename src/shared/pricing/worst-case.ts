@@ -1,7 +1,7 @@
 import type { Config } from '../config/config.js';
 import type { Budget, JobSpec } from '../domain/job-request.js';
 import { type Nanos, roundUp, toNanos } from '../domain/money.js';
-import { DEFAULT_OUTPUT_CAP, envelopeSize, InputMeter, LEAST_OUTPUT_CAP } from './input-bound.js';
+import { envelopeSize, InputMeter, LEAST_OUTPUT_CAP } from './input-bound.js';
 import type { AskedTier } from './price.js';
 import { type Prices, splitModel } from './prices.js';
 import { surchargeOf } from './surcharges.js';
@@ -32,7 +32,7 @@ export function worstCase(
   const byTokens = budget?.tokens === undefined ? UNBOUNDED : Math.max(cost(budget.tokens, 0), cost(0, budget.tokens));
   // Tool results and repairs grow the prompt by amounts that cannot be known beforehand.
   const isOneCall = spec.tools.length === 0 && (!spec.output_schema || spec.limits.turns === 1);
-  const cap = spec.max_output_tokens ?? (capped ? (maxOutputTokens ?? DEFAULT_OUTPUT_CAP) : undefined);
+  const cap = spec.max_output_tokens ?? (capped ? maxOutputTokens : undefined);
   if (!isOneCall || cap === undefined) return Math.min(byBudget, byTokens);
 
   const margin = config.providers.get(splitModel(spec.model, config).provider)?.input_margin_tokens ?? 0;

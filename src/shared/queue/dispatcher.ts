@@ -2,11 +2,13 @@ import type { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { bullmq } from '../bullmq.js';
 import { QUEUE_PREFIX } from '../store/connect.js';
-import type { NextPass } from '../store/upkeep.js';
+import type { Demand, NextPass } from '../store/upkeep.js';
 import type { Backend } from '../work/backend.js';
 import { loadRows, releasePaused } from '../work/refill.js';
 
 export const JOB_QUEUE = 'jobs';
+
+const NO_DEMAND: Demand = { idle: 0, appetite: 0 };
 
 /** A queue entry only names a job. Everything about the job is in the store. */
 export interface QueueEntry {
@@ -22,7 +24,7 @@ export class Dispatcher {
   readonly queue: Queue<QueueEntry>;
   private current: Promise<unknown> = Promise.resolve();
   private next: Promise<NextPass> | undefined;
-  private appetite = 0;
+  private demand = NO_DEMAND;
 
   constructor(
     private readonly backend: Backend,
@@ -40,12 +42,9 @@ export class Dispatcher {
     this.queue.on('error', () => {});
   }
 
-  /**
-   * Makes a pass that starts after this call. Callers that arrive together share one.
-   * `appetite` is how many rows the calling worker is about to start.
-   */
-  dispatch(appetite = 0): Promise<NextPass> {
-    this.appetite = appetite;
+  /** Makes a pass that starts after this call. Callers that arrive together share one. */
+  dispatch(demand = NO_DEMAND): Promise<NextPass> {
+    this.demand = demand;
     this.next ??= this.current.then(() => {
       this.next = undefined;
       return this.pass();
@@ -57,8 +56,7 @@ export class Dispatcher {
   private async pass(): Promise<NextPass> {
     const { backend } = this;
     const { upkeep } = backend.store;
-    const rows_queue = this.queue.toKey('prioritized');
-    const { next, due, wanted, released } = await upkeep.dispatch({ rows_queue, appetite: this.appetite });
+    const { next, due, wanted, released } = await upkeep.dispatch({ queue: this.queue.toKey(''), ...this.demand });
     for (const { batch, rows } of wanted) this.dispatchAfter(loadRows(backend, batch, rows));
     for (const { account, ticket } of released) this.dispatchAfter(releasePaused(backend, account, ticket));
     if (due.length === 0) return next;
@@ -75,6 +73,6 @@ export class Dispatcher {
 
   /** No pass waits for the database, so neither does work under way. What fails here is asked for again. */
   private dispatchAfter(fetching: Promise<void>): void {
-    fetching.then(() => this.dispatch(this.appetite)).catch(this.onError);
+    fetching.then(() => this.dispatch(this.demand)).catch(this.onError);
   }
 }

@@ -1,4 +1,4 @@
-import type { Usage } from '../domain/job.js';
+import type { Amount, Spent, Usage } from '../domain/job.js';
 import type { Budget } from '../domain/job-request.js';
 import { type Nanos, toNanos, toUsd } from '../domain/money.js';
 import type { BatchStatus, JobStatus, PauseReason, StopReason } from '../domain/status.js';
@@ -10,7 +10,7 @@ type Counters<Name extends string> = Partial<Record<Name, number>>;
 /** What is spent and not unconfirmed is what providers reported. */
 export type Totals = Counters<`${'spent' | 'unconfirmed'}_${'usd' | 'tokens'}` | 'unconfirmed_calls'>;
 
-/** Whatever pays for calls: a job, a batch, a key or the pool. */
+/** Whatever pays for calls: a job, a batch, a customer, a key or the pool. */
 export interface Account extends Totals, Counters<`${'budget' | 'held'}_${'usd' | 'tokens'}`> {
   id: string;
   /** How many jobs it has ever paused. */
@@ -26,8 +26,13 @@ interface Work extends Account, Counters<'turns' | 'tool_calls' | 'tool_errors' 
   unpriced?: true;
   hooked?: true;
   detail?: string;
-  /** The provider that it last had to wait for. */
-  provider?: string;
+  /** The provider or tool that it last had to wait for, as `provider:<name>` or `tool:<name>`. */
+  waits_at?: string;
+  /** With the label, this says which other jobs it is likely to resemble. */
+  agent?: string;
+  /** On a single job or a batch: the name of its customer, and the id of that customer's account. */
+  customer?: string;
+  payer?: string;
   /** Digests of its Idempotency-Key and of the request that came with it. */
   idempotency?: string;
   fingerprint?: string;
@@ -82,7 +87,8 @@ export interface BatchRecord extends Work, Counters<JobStatus | `ended_${StopRea
   unstarted?: number;
   /** Queued jobs that wait for their turn in the archive. */
   returning?: number;
-  guessed_turns: number;
+  /** Its next row waits until a shared budget has room to finish it. */
+  waits_for_room?: true;
   never_pause?: true;
   has_hooked_rows?: true;
   /** Why it is paused. */
@@ -116,6 +122,11 @@ export type ModelRecord = { id: string } & Counters<
 /** A provider or a tool. */
 export interface ThrottleRecord {
   id: string;
+  /** Its breaker is open: one call at a time goes out. */
+  open?: true;
+  /** Its last failure asked for fewer calls. */
+  limited?: true;
+  detail?: string;
   blocked_until?: number;
   failed_at?: number;
   failing_since?: number;
@@ -165,7 +176,7 @@ export interface Seed {
 }
 
 /** The fields that a job's record starts with, and that may change when it is reopened. */
-export type JobTerms = Pick<JobRecord, 'label' | 'budget_usd' | 'budget_tokens' | 'hooked' | 'unpriced'>;
+export type JobTerms = Pick<JobRecord, 'label' | 'agent' | 'budget_usd' | 'budget_tokens' | 'hooked' | 'unpriced'>;
 
 export interface StoredBudget {
   usd: Nanos | undefined;
@@ -181,11 +192,14 @@ export function budgetOf({ budget_usd, budget_tokens }: Account): Budget | null 
   return { usd: budget_usd === undefined ? undefined : toUsd(budget_usd), tokens: budget_tokens };
 }
 
-export function amountOf(
-  account: Account & { unpriced?: true },
-  kind: 'spent' | 'held',
-): { usd: number | null; tokens: number } {
-  return { usd: account.unpriced ? null : toUsd(account[`${kind}_usd`] ?? 0), tokens: account[`${kind}_tokens`] ?? 0 };
+type Payer = Account & { unpriced?: true };
+
+export function spentOf({ unpriced, spent_usd = 0, spent_tokens = 0, unconfirmed_usd = 0 }: Payer): Spent {
+  return { usd: unpriced ? null : toUsd(spent_usd), tokens: spent_tokens, unconfirmed_usd: toUsd(unconfirmed_usd) };
+}
+
+export function heldOf({ unpriced, held_usd = 0, held_tokens = 0 }: Payer): Amount {
+  return { usd: unpriced ? null : toUsd(held_usd), tokens: held_tokens };
 }
 
 export function usageOf(work: Work): Usage {

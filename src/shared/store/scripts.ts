@@ -17,6 +17,7 @@ export type ScriptName =
   | 'forget'
   | 'halt'
   | 'hold'
+  | 'judge-failure'
   | 'park'
   | 'publish-text'
   | 'release'
@@ -27,7 +28,10 @@ export type ScriptName =
   | 'save'
   | 'seed'
   | 'set-budgets'
-  | 'take-turn';
+  | 'set-customer'
+  | 'start-tools'
+  | 'take-turn'
+  | 'write-off';
 
 export function scriptNames(): ScriptName[] {
   const files = readdirSync(LUA_FOLDER).filter((file) => file.endsWith('.lua'));

@@ -12,10 +12,9 @@ export interface Reading {
   since: number;
 }
 
-type NewWork = Pick<JobRecord, 'id' | 'owner' | 'idempotency' | 'fingerprint'> & JobTerms;
+type NewWork = Pick<JobRecord, 'id' | 'owner' | 'idempotency' | 'fingerprint' | 'customer' | 'payer'> & JobTerms;
 export type NewJob = NewWork;
-export type NewBatch = NewWork &
-  Pick<BatchRecord, 'total' | 'first' | 'guessed_turns' | 'never_pause' | 'has_hooked_rows'>;
+export type NewBatch = NewWork & Pick<BatchRecord, 'total' | 'first' | 'never_pause' | 'has_hooked_rows'>;
 
 /** The id is that of the first work with the same Idempotency-Key, if there is any. */
 export type Acceptance = [word: 'accepted' | 'mismatch', id: string];
@@ -35,11 +34,14 @@ export class Steering {
   ) {}
 
   async createJob(job: NewJob, spec: string, since: number): Promise<Acceptance> {
-    return this.scripts.run('create-job', { job, since, deadline: await this.deadline() }, [spec]);
+    return this.scripts.run('create-job', { job, archived: [], since, deadline: await this.deadline() }, [spec]);
   }
 
   async createBatch(batch: NewBatch, spec: string, about: string, since: number): Promise<Acceptance> {
-    return this.scripts.run('create-batch', { batch, since, deadline: await this.deadline() }, [spec, about]);
+    return this.scripts.run('create-batch', { batch, archived: [], since, deadline: await this.deadline() }, [
+      spec,
+      about,
+    ]);
   }
 
   /** `entry` joins the log of each. Gives a word for each job. */
@@ -69,7 +71,7 @@ export class Steering {
   }
 
   async resume(
-    args: Reading & { id: string; budget: StoredBudget | undefined },
+    args: Reading & { id: string; budget: StoredBudget | undefined; breakers: readonly string[] },
   ): Promise<[word: 'done', ticket?: number] | ['changed' | 'budget_too_low']> {
     return this.scripts.run('resume', { ...args, deadline: await this.deadline() });
   }

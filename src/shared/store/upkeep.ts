@@ -5,6 +5,14 @@ import type { Reading } from './steering.js';
 
 export type NextPass = 'now' | 'soon' | 'later';
 
+/** What the calling worker has room for. */
+export interface Demand {
+  /** Its free slots. */
+  idle: number;
+  /** How many jobs it is about to start. */
+  appetite: number;
+}
+
 export interface Dispatched {
   next: NextPass;
   /** To be enqueued, and then acknowledged. */
@@ -22,7 +30,7 @@ export class Upkeep {
     private readonly redis: Redis,
   ) {}
 
-  async dispatch(args: { rows_queue: string; appetite: number }): Promise<Dispatched> {
+  async dispatch(args: { queue: string } & Demand): Promise<Dispatched> {
     type Pairs = (string | number)[];
     const [next, due, wanted, released] = await this.scripts.run<[NextPass, string[], Pairs, Pairs]>('dispatch', args);
     const pairs = (flat: Pairs): [string, number][] =>

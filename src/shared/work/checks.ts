@@ -2,7 +2,7 @@ import type { Config, ProviderConfig } from '../config/config.js';
 import type { JobSpec } from '../domain/job-request.js';
 import { changesNothing, type JsonObject, type Message } from '../domain/messages.js';
 import { invalid } from '../domain/refusal.js';
-import { checkSchema } from '../schema/schema.js';
+import { schemaChecker } from '../schema/schema.js';
 
 /** Request fields that Stipend sets or relies on, with the job field that does what the caller wanted. */
 const RESERVED_PARAMS = new Map([
@@ -51,6 +51,7 @@ export function checkParams(params: JsonObject): void {
 }
 
 export function checkTools(tools: JobSpec['tools'], config: Config): void {
+  const checkSchema = schemaChecker();
   const names = new Set<string>();
   for (const [i, tool] of tools.entries()) {
     const name = typeof tool === 'string' ? tool : tool.function.name;

@@ -6,7 +6,7 @@ import type { JobSpec } from '../domain/job-request.js';
 import type { ToolCall } from '../domain/messages.js';
 import { toUsd } from '../domain/money.js';
 import { JOB_STATUSES, STOP_REASONS } from '../domain/status.js';
-import { amountOf, type BatchRecord, budgetOf, type JobRecord, timeOf, usageOf } from '../store/records.js';
+import { type BatchRecord, budgetOf, heldOf, type JobRecord, spentOf, timeOf, usageOf } from '../store/records.js';
 
 // A pause is one flag, and is not written to each batch or job that it holds up. These two show what follows from it.
 
@@ -38,7 +38,7 @@ export function describeJob(job: JobRecord, spec: JobSpec, output: unknown, pend
     input: spec.input,
     limits: spec.limits,
     budget: budgetOf(job),
-    spent: amountOf(job, 'spent'),
+    spent: spentOf(job),
     usage: usageOf(job),
     pending_tool_calls: pending,
     error: job.error_code ? { code: job.error_code, message: job.detail ?? '' } : null,
@@ -64,8 +64,8 @@ export function describeBatch(batch: BatchRecord, about: AboutBatch): Batch {
       STOP_REASONS.filter((reason) => batch[`ended_${reason}`]).map((reason) => [reason, batch[`ended_${reason}`]]),
     ),
     budget: budgetOf(batch),
-    spent: amountOf(batch, 'spent'),
-    held: amountOf(batch, 'held'),
+    spent: spentOf(batch),
+    held: heldOf(batch),
     usage: usageOf(batch),
     forecast_usd: forecastUsd(batch),
     metadata: about.metadata,

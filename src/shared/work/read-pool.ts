@@ -2,19 +2,21 @@ import { DAY_MS, monthAround } from '../domain/days.js';
 import { toUsd } from '../domain/money.js';
 import type { PeriodSpend, Pool } from '../domain/pool.js';
 import { OPEN_STATUSES } from '../domain/status.js';
-import { amountOf, type StandingRecord, type TallyRecord, timeOf } from '../store/records.js';
+import { heldOf, type StandingRecord, type TallyRecord, type Totals, timeOf } from '../store/records.js';
 import type { Backend } from './backend.js';
+import { readBreakers } from './breakers.js';
 import { WORKER_SILENCE_MS } from './health.js';
 import { readOpenBatches } from './read-batches.js';
 
 export async function readPool(backend: Backend): Promise<Pool> {
   const { store, resolver } = backend;
   const names = resolver.config.keys.filter((key) => key.role !== 'metrics').map((key) => key.name);
-  const [[pool, ...keyRecords], tally, batches, workers] = await Promise.all([
+  const [[pool, ...keyRecords], tally, batches, workers, breakers] = await Promise.all([
     store.read.records<StandingRecord>(['pool', ...names.map((name) => `key:${name}`)]),
     store.read.record<TallyRecord>('tally'),
     readOpenBatches(backend),
     store.read.workersHeardSince(Date.now() - WORKER_SILENCE_MS),
+    readBreakers(backend, resolver.config),
   ]);
   const singles = pool?.halt ? { ...tally, queued: 0, paused: (tally?.paused ?? 0) + (tally?.queued ?? 0) } : tally;
   const counts = OPEN_STATUSES.map((status) => [
@@ -26,23 +28,33 @@ export async function readPool(backend: Backend): Promise<Pool> {
     workers,
     counts: Object.fromEntries(counts),
     ...periodSpend(pool),
+    ...breakers,
     keys: names.map((name, i) => ({ name, ...periodSpend(keyRecords[i]) })),
   };
 }
 
 function periodSpend(account: StandingRecord | undefined): PeriodSpend {
   if (!account)
-    return { budget: null, spent: { usd: 0, tokens: 0 }, held: { usd: 0, tokens: 0 }, period_ends_at: null };
+    return {
+      budget: null,
+      spent: { usd: 0, tokens: 0, unconfirmed_usd: 0 },
+      held: { usd: 0, tokens: 0 },
+      period_ends_at: null,
+    };
   const { budget_usd, per = 'month' } = account;
   const today = Math.max(account.day, Math.floor(Date.now() / DAY_MS));
   const [first, next] = per === 'day' ? [today, today + 1] : monthAround(today);
   // The scripts turn a period when they next touch it.
   const before = account[per] < first ? account : account[`before_${per}`];
-  const since = (total: 'spent_usd' | 'spent_tokens'): number => (account[total] ?? 0) - (before[total] ?? 0);
+  const since = (total: keyof Totals): number => (account[total] ?? 0) - (before[total] ?? 0);
   return {
     budget: budget_usd === undefined ? null : { usd: toUsd(budget_usd), per },
-    spent: { usd: toUsd(since('spent_usd')), tokens: since('spent_tokens') },
-    held: amountOf(account, 'held'),
+    spent: {
+      usd: toUsd(since('spent_usd')),
+      tokens: since('spent_tokens'),
+      unconfirmed_usd: toUsd(since('unconfirmed_usd')),
+    },
+    held: heldOf(account),
     period_ends_at: timeOf(next * DAY_MS),
   };
 }

@@ -37,7 +37,7 @@ export class Resolver {
 
   subAgent(tool: { agent: string; limits?: Limits }, task: string): ResolvedJob {
     const { spec, budget } = this.resolve({ agent: tool.agent, prompt: task, limits: tool.limits });
-    return { spec: { ...spec, custom_id: null, webhook_url: null }, budget };
+    return { spec: { ...spec, custom_id: null, webhook_url: null }, budget, agent: tool.agent };
   }
 
   agent(name: string | undefined): JobFields {
@@ -72,11 +72,12 @@ export class Resolver {
     return found;
   }
 
-  termsOf({ spec, budget }: ResolvedJob): JobTerms {
+  termsOf({ spec, budget, agent }: ResolvedJob): JobTerms {
     const { label, price } = this.prices.of(spec.model);
     const { usd, tokens } = storedBudget(budget ?? {});
     return {
       label,
+      agent,
       budget_usd: usd,
       budget_tokens: tokens,
       hooked: spec.webhook_url ? true : undefined,

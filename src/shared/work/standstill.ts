@@ -4,6 +4,9 @@ import type { Backend } from './backend.js';
 /** Shorter waits are part of the ordinary run of things. */
 const NOTABLE_WAIT_MS = 3000;
 
+const WAITS_FOR_ROOM =
+  'The budget that is left is kept for the jobs that wait for an answer. More start when those have ended.';
+
 /** Gives work that should be moving a `detail` that says why it is not, where the cause lies outside it. */
 export async function explainStandstill<Work extends JobRecord | BatchRecord>(
   { store, health }: Backend,
@@ -11,16 +14,21 @@ export async function explainStandstill<Work extends JobRecord | BatchRecord>(
 ): Promise<Work[]> {
   const moving = records.filter(({ status }) => status === 'queued' || status === 'running');
   const providers = await store.read.records<ThrottleRecord>([
-    ...new Set(moving.flatMap((work) => work.provider ?? [])),
+    ...new Set(moving.flatMap((work) => work.waits_at ?? [])),
   ]);
   const waits = new Map(providers.flatMap((provider) => (provider ? [[provider.id, describeWait(provider)]] : [])));
   return records.map((work) => {
     if (work.status !== 'queued' && work.status !== 'running') return work;
     // Only new rows wait for the stores.
     const forStores = work.kind === 'batch' || (work.row && !work.started_at) ? health.holdUp : undefined;
-    const forProvider = work.kind === 'batch' || work.status === 'queued' ? waits.get(work.provider ?? '') : undefined;
+    const forProvider = work.kind === 'batch' || work.status === 'queued' ? waits.get(work.waits_at ?? '') : undefined;
+    const forRoom =
+      work.kind === 'batch' && work.waits_for_room && !work.running && work.waiting ? WAITS_FOR_ROOM : undefined;
     const detail =
-      health.workerShortage ?? forStores ?? (forProvider && [forProvider, work.detail].filter(Boolean).join(' '));
+      health.workerShortage ??
+      forStores ??
+      (forProvider && [forProvider, work.detail].filter(Boolean).join(' ')) ??
+      forRoom;
     return detail ? { ...work, detail } : work;
   });
 }

@@ -3,6 +3,7 @@ import type { ModelFailure } from './model-port.js';
 import { failure, GONE, HAND_ON, type Outcome, type Run } from './run.js';
 
 const RETRIES_AFTER_A_SLIP = 3;
+const FAILURES_OF_AN_OUTAGE = 5;
 /** A provider that refuses even this cap has some other complaint, or no room for a useful reply. */
 const LEAST_LOWERED_CAP = 256;
 
@@ -46,16 +47,18 @@ function lowerCapOrFail(
   return undefined;
 }
 
-async function backOff(run: Run, result: ModelFailure): Promise<Outcome> {
-  const { error } = result;
+async function backOff(run: Run, { fault, error, retryAfterMs, mayBeBilled }: ModelFailure): Promise<Outcome> {
   const { name, config } = run.provider;
-  const verdict = await run.journal.backOff(result, `provider:${name}`, config.outage_seconds * 1000);
-  if (verdict === 'gone') return GONE;
-  if (verdict === 'exhausted') return gaveUp(error);
-  return {
-    kind: 'fault',
-    error: { ...error, message: `Every call to ${name} has failed for ${config.outage_seconds} s. ${error.message}` },
-  };
+  const verdict = await run.journal.backOff(`provider:${name}`, fault, {
+    detail: error.message,
+    threshold: fault === 'unreachable' ? 1 : FAILURES_OF_AN_OUTAGE,
+    limited: fault === 'rate_limit' || undefined,
+    retry_after_ms: retryAfterMs ?? undefined,
+    costly: mayBeBilled || undefined,
+    jitter: Math.random(),
+    outage_ms: config.outage_seconds * 1000,
+  });
+  return verdict === 'gone' ? GONE : gaveUp(error);
 }
 
 function gaveUp(error: JobError): Outcome {

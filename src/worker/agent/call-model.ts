@@ -1,26 +1,35 @@
 import type { PaidCall } from '../../shared/domain/log.js';
 import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
-import { DEFAULT_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/pricing/input-bound.js';
+import { HIGHEST_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/pricing/input-bound.js';
 import { serviceTier } from '../../shared/pricing/worst-case.js';
+import type { HeldCall } from '../../shared/store/runs.js';
 import { afterFailure } from './after-failure.js';
 import { describeReply } from './describe-reply.js';
 import { contextFull, wasPromptCut } from './full-context.js';
 import { rateOf, refusedHold } from './holds.js';
-import type { Hold, HoldRequest, HoldResult } from './journal-port.js';
+import type { Hold, HoldResult } from './journal-port.js';
 import type { ModelFailure, ModelReply, ModelRequest } from './model-port.js';
 import type { Outcome, Run } from './run.js';
+import { mayWrapUp, wrapUpPrompt } from './wrap-up.js';
+
+/** Few jobs use all the turns that they may. */
+const MOST_GUESSED_TURNS = 10;
 
 /** Makes at most one call. Returns nothing when the loop can go on. */
 export async function callModel(run: Run): Promise<Outcome | undefined> {
   const input = run.meter.bound(run.conversation);
   // Hold first: a worker that dies during the request may still be billed for it.
   const hold = await holdWorstCase(run, input);
+  if (hold.kind === 'wrap_up') return void run.journal.record(wrapUpPrompt('budget'));
   if (hold.kind !== 'held') return refusedHold(run, hold);
 
   const cap = hold.cap === null ? null : Math.min(hold.cap, fullCap(run));
   const params = run.modelInfo.paramsAtPrice(run.spec.params, cap === null ? null : input.tokens);
-  const result = await run.model.call(requestFor(run, cap, params), run.signal, run.onText);
-  const cost = settle(run, hold, result);
+  // A cancelled call would be charged its whole hold, so one that costs money is left to end and bring its usage.
+  const signal = hold.usd > 0 ? run.cutOff : run.signal;
+  const result = await run.model.call(requestFor(run, cap, params), signal, run.onText);
+  const cutAt = result.kind === 'reply' ? ownCut(run, result, cap) : undefined;
+  const cost = settle(run, hold, result, cutAt !== undefined);
   if (result.kind === 'failure') return afterFailure(run, result, cap);
 
   run.toolTries = 0;
@@ -30,26 +39,33 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
     cost_usd: cost === null ? null : toUsd(cost),
     request_bytes: input.requestBytes,
   };
-  return recordReply(run, result, paid, cap);
+  return recordReply(run, result, paid, cutAt);
+}
+
+/** The cap, if it was Stipend's own and it cut this reply. */
+function ownCut(run: Run, { finish, usage }: ModelReply, cap: number | null): number | undefined {
+  if (finish !== 'length' || cap === null || cap >= fullCap(run)) return undefined;
+  // A reply that ends well short of a raised cap has met the model's own maximum.
+  const hadRoomLeft = run.conversation.invocation.cutAt !== undefined && usage && usage.output < 0.9 * cap;
+  return hadRoomLeft ? undefined : cap;
 }
 
 /** Only a reply to the whole input, with all the room that the job allows, is a turn. */
-function recordReply(run: Run, reply: ModelReply, paid: PaidCall, cap: number | null): Outcome | undefined {
+function recordReply(run: Run, reply: ModelReply, paid: PaidCall, cutAt: number | undefined): Outcome | undefined {
   const { finish } = reply;
-  const cutEarly = finish === 'length' && cap !== null && cap < fullCap(run);
-  const hadNoMoreRoom = finish === 'length' && !cutEarly && run.conversation.invocation.loweredCap?.for_context;
+  const hadNoMoreRoom = finish === 'length' && !cutAt && run.conversation.invocation.loweredCap?.for_context;
   const promptWasCut = wasPromptCut(run, paid);
   if (finish === 'context_full' || hadNoMoreRoom || promptWasCut) {
     run.journal.record({ type: 'model.context_full', ...paid });
     return contextFull(run, paid, promptWasCut);
   }
-  if (cutEarly) run.journal.record({ type: 'model.cut', cap, ...paid });
+  if (cutAt) run.journal.record({ type: 'model.cut', cap: cutAt, ...paid });
   else run.journal.record({ type: 'model.reply', ...describeReply(run, reply), finish, ...paid });
   return undefined;
 }
 
 function fullCap({ spec, modelInfo, conversation }: Run): number {
-  const wanted = spec.max_output_tokens ?? modelInfo.maxOutputTokens ?? DEFAULT_OUTPUT_CAP;
+  const wanted = spec.max_output_tokens ?? modelInfo.maxOutputTokens ?? HIGHEST_OUTPUT_CAP;
   return Math.min(wanted, conversation.invocation.loweredCap?.cap ?? wanted);
 }
 
@@ -58,7 +74,7 @@ function requestFor({ spec, conversation, tools }: Run, cap: number | null, para
     instructions: spec.instructions,
     messages: conversation.messages,
     tools: Array.from(tools.values(), (tool) => tool.definition),
-    toolsOff: conversation.invocation.wrappingUp,
+    toolsOff: conversation.invocation.wrapUp !== undefined,
     outputSchema: spec.output_schema,
     params,
     maxOutputTokens: cap,
@@ -72,29 +88,40 @@ async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {
   return run.journal.hold(worstCase(run, { ...input, tokens: exact ?? input.tokens }, false), true);
 }
 
-function worstCase(run: Run, input: InputBound, canCount: boolean): HoldRequest {
-  const { price, uncappedTokens } = run.modelInfo;
+function worstCase(run: Run, input: InputBound, canCount: boolean): HeldCall {
+  const { spec, conversation } = run;
+  const { price, uncappedTokens, maxOutputTokens } = run.modelInfo;
+  const { cutAt, used } = conversation.invocation;
   const dearest = price?.dearest(input.tokens, serviceTier(run.spec));
   const cap = Math.max(fullCap(run), LEAST_OUTPUT_CAP);
   return {
     is_model: true,
+    item: spec.model,
     input_usd: dearest ? dearest.inputNanos + roundUp(uncappedTokens * dearest.nanosPerOutputToken) : 0,
     input_tokens: input.tokens + uncappedTokens,
     likely_tokens: input.likelyTokens,
     usd_per_output_token: dearest?.nanosPerOutputToken ?? 0,
     cap,
-    least_cap: Math.min(cap, Math.max(LEAST_OUTPUT_CAP, 2 * (run.conversation.invocation.cutAt ?? 0))),
-    cap_is_set: run.spec.max_output_tokens !== null,
-    can_count: canCount,
-    unpriced: !price,
-    unbounded: run.budgetObstacle?.unbounded ?? false,
+    least_cap: Math.min(cap, Math.max(LEAST_OUTPUT_CAP, 2 * (cutAt ?? 0))),
+    cap_is_set: spec.max_output_tokens !== null || undefined,
+    learns: !(spec.max_output_tokens ?? maxOutputTokens) || undefined,
+    cut_at: cutAt,
+    turns: run.tools.size === 0 ? 1 : Math.min(spec.limits.turns ?? MOST_GUESSED_TURNS, MOST_GUESSED_TURNS),
+    // The next turn is taken to add half as much again as the last one did.
+    wrap_up_growth:
+      used.turns > 0 && mayWrapUp(run)
+        ? Math.ceil(1.5 * Math.max(0, input.tokens - (conversation.lastTurnInput ?? 0)))
+        : undefined,
+    can_count: canCount || undefined,
+    unpriced: !price || undefined,
+    unbounded: run.budgetObstacle?.unbounded || undefined,
     throttle: `provider:${run.provider.name}`,
     rate: rateOf(run.provider.config),
   };
 }
 
 /** Returns the call's cost, or null where it is unknown. */
-function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure): Nanos | null {
+function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure, wasCut: boolean): Nanos | null {
   const replied = result.kind === 'reply' ? `provider:${run.provider.name}` : undefined;
   const { usage } = result;
   if (!usage) {
@@ -108,7 +135,14 @@ function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure): Nanos 
   const tokens = usage.input + usage.output;
   run.journal.settle({
     hold: hold.id,
-    used: { input: usage.input, cached: usage.cached, output: usage.output, cost },
+    used: {
+      input: usage.input,
+      cached: usage.cached,
+      output: usage.output,
+      cost,
+      tier: result.serviceTier ?? undefined,
+    },
+    was_cut: wasCut || undefined,
     replied,
   });
   if (hold.cap !== null && ((price && cost > hold.usd) || tokens > hold.tokens)) {

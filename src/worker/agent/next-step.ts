@@ -1,29 +1,28 @@
-import { describeUse, trippedLimit } from '../../shared/domain/limits.js';
+import { trippedLimit } from '../../shared/domain/limits.js';
 import type { ReplyEntry, Step } from '../../shared/domain/log.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { judgeAnswer } from './judge-answer.js';
 import { type Ending, failure, type Run } from './run.js';
+import { mayWrapUp, stoppedBy, WRAP_UP, wrapUpPrompt } from './wrap-up.js';
 
 const MAX_REPAIRS = 2;
 export const GO_ON =
   'You may go on, with any tools that you have. When you are done, give your whole answer in one reply.';
-export const WRAP_UP =
-  'This is your last turn, and tools are off for it. Give your best answer from what you have found so far.';
 
 export type NextStep = Ending | { kind: 'say'; prompt: Step } | { kind: 'call_model' | 'run_tools' };
 
 /** Decides from the log alone, so a job that resumes after a crash does what it would have done. */
 export function nextStep(run: Run): NextStep {
-  const { limits, wrap_up } = run.spec;
-  const { lastReply, answer, wrappingUp, repairs } = run.conversation.invocation;
+  const { limits } = run.spec;
+  const { lastReply, answer, wrapUp, repairs } = run.conversation.invocation;
   const used = { ...run.conversation.invocation.used, seconds: run.secondsRun() };
 
   if (lastReply?.finish === 'refusal') return { kind: 'end', reason: 'refusal', detail: describeRefusal(lastReply) };
   if (lastReply?.finish === 'length') return { kind: 'end', reason: 'max_tokens', detail: describeCut(run) };
   const verdict = answer && judgeAnswer(run, textOf(answer.message) ?? '');
-  if (wrappingUp && used.turns === limits.turns) {
+  if (wrapUp && used.turns > wrapUp.afterTurn) {
     const output = verdict && 'output' in verdict ? verdict.output : undefined;
-    return { kind: 'end', reason: 'limit_turns', detail: describeUse('turns', limits, used), output };
+    return { ...stoppedBy(wrapUp.cause, run, used), output };
   }
   const unanswered = run.conversation.unanswered();
   // The turn's other calls are not made: their results could not be in the caller's next request.
@@ -39,20 +38,19 @@ export function nextStep(run: Run): NextStep {
     });
   }
 
-  const tripped = used.turns > 0 && trippedLimit(limits, used);
-  if (tripped) return { kind: 'end', reason: `limit_${tripped}`, detail: describeUse(tripped, limits, used) };
+  const tripped = used.turns > 0 && !wrapUp && trippedLimit(limits, used);
+  if (tripped && tripped !== 'turns' && mayWrapUp(run)) return { kind: 'say', prompt: wrapUpPrompt(tripped) };
+  if (tripped) return stoppedBy(tripped, run, used);
   if (verdict) return { kind: 'say', prompt: { type: 'prompt', purpose: 'repair', content: verdict.repair } };
   if (needsGoAhead(run)) return { kind: 'say', prompt: { type: 'prompt', purpose: 'go_on', content: GO_ON } };
-  if (wrap_up && !wrappingUp && run.tools.size > 0 && used.turns + 1 === limits.turns) {
-    return { kind: 'say', prompt: { type: 'prompt', purpose: 'wrap_up', content: WRAP_UP } };
-  }
+  if (mayWrapUp(run) && used.turns + 1 === limits.turns) return { kind: 'say', prompt: wrapUpPrompt('turns') };
   return { kind: 'call_model' };
 }
 
 /** Continued with no prompt. Providers want the last word to be the user's, and it must not be an old wrap-up. */
 function needsGoAhead({ conversation: { messages, invocation }, spec }: Run): boolean {
   const last = messages.length > spec.messages.length ? messages.at(-1) : undefined;
-  return last?.role === 'assistant' || (last?.content === WRAP_UP && !invocation.wrappingUp);
+  return last?.role === 'assistant' || (last?.content === WRAP_UP && !invocation.wrapUp);
 }
 
 function describeRefusal({ message, reason }: ReplyEntry): string {

@@ -1,63 +1,53 @@
 import { toolResult } from '../../shared/domain/log.js';
 import { toUsd } from '../../shared/domain/money.js';
-import type { Hold, Settlement } from './journal-port.js';
+import type { Settlement } from '../../shared/store/runs.js';
+import type { Hold } from './journal-port.js';
 import type { Task } from './plan-call.js';
 import type { Outcome, Run } from './run.js';
-import type { RunnableTool, ToolOutcome } from './tool-port.js';
+import { breakerFailureOf, breakerOf, DID_NOT_ACT, type Failure, waitForTool } from './tool-failures.js';
+import type { RunnableTool } from './tool-port.js';
 
-type Failure = ToolOutcome['failure'];
+/** A second apart. A call that is still throttled after these may be the only one that is. */
+const TRIES_WHILE_THROTTLED = 600;
 
-/** Where it is safe, a tool that is down gets this many more tries before the model of a batch's job is told. */
-const RETRIES_IN_A_BATCH = 2;
-/** A 503 is not among them: a proxy also sends it when the tool behind it breaks off. */
-const DID_NOT_ACT: readonly Failure[] = ['unreachable', 'denied', 'throttled'];
-/** As in a restart or a burst. */
-const OFTEN_BRIEF: readonly Failure[] = ['unreachable', 'throttled', 'overloaded'];
-
-/** Makes one call and records what came of it. Returns an outcome if the call should be made again later. */
+/** Makes one call and records what came of it. Returns an outcome if the call should be looked at again later. */
 export async function runTool(
   run: Run,
-  { call, tool, args }: Task<RunnableTool>,
+  task: Task<RunnableTool>,
   hold: Hold | undefined,
 ): Promise<Outcome | undefined> {
   const { journal, signal } = run;
+  const { call, tool, args } = task;
   const { content, failure } = await tool.run(args, { signal, idempotencyKey: `${run.jobId}:${call.id}` });
-  const settlement = hold && settlementOf(hold, failure);
+  const works = failure === null || failure === 'rejected';
+  const settlement = hold && { ...settlementOf(hold, failure), replied: works ? breakerOf(tool) : undefined };
   if (settlement) journal.settle(settlement);
+  else if (works) journal.report({ breaker: breakerOf(tool) });
   if (!tool.idempotent && DID_NOT_ACT.includes(failure)) journal.record({ type: 'tool.unsent', tool_call_id: call.id });
   if (failure && signal.aborted) return undefined;
 
-  if (run.inBatch && (failure === null || failure === 'rejected')) journal.report({ tool: tool.source });
-  else if (run.inBatch) {
-    const retry = reportFailure(run, tool, { content, failure });
-    if (retry) return retry;
-  }
   const fee = settlement?.used?.cost;
-  journal.record({ ...toolResult(call, content, failure !== null), cost_usd: fee ? toUsd(fee) : undefined });
-  return undefined;
-}
+  const cost_usd = fee ? toUsd(fee) : undefined;
+  if (!works) journal.report({ breaker: breakerOf(tool), failure: breakerFailureOf(task, { content, failure }) });
+  // A model that is told of an outage answers without the tool, and nobody is watching a batch for such guesses.
+  if (works || !run.inBatch) return void journal.record({ ...toolResult(call, content, failure !== null), cost_usd });
 
-/** A model that is told of an outage answers without the tool, and nobody is watching a batch for such guesses. */
-function reportFailure(run: Run, tool: RunnableTool, { content, failure }: ToolOutcome): Outcome | undefined {
-  const detail = `The tool ${tool.definition.function.name} keeps failing: ${content.slice(0, 300)}`;
-  const retry: Outcome = { kind: 'park', awaits: 'tool_retry', detail };
-  const mayRepeat = failure !== 'error' && (tool.idempotent || DID_NOT_ACT.includes(failure));
-  // Tries are a second apart. A tool gets as long to come back as to answer, before it counts towards a pause.
-  const quietTries = OFTEN_BRIEF.includes(failure) ? tool.config.timeout_seconds : 0;
-  if (mayRepeat && run.toolTries < quietTries) return retry;
-
-  const cause = failure === 'error' ? causeOf(content) : 'down';
-  const will_retry = failure === 'unreachable' || undefined;
-  run.journal.report({ tool: tool.source, cause, detail, will_retry });
-  return will_retry || (mayRepeat && run.toolTries < quietTries + RETRIES_IN_A_BATCH) ? retry : undefined;
-}
-
-/** Request ids, times and ports differ from one failure to the next, and would hide that the cause is the same. */
-function causeOf(message: string): string {
-  return `error ${message.slice(0, 300)}`
-    .split(/\s+/, 12)
-    .filter((word) => !/\d/.test(word))
-    .join(' ');
+  const isSurelyOutage =
+    failure === 'unreachable' || (failure === 'throttled' && run.toolTries < TRIES_WHILE_THROTTLED);
+  if (!isSurelyOutage) {
+    journal.record({
+      type: 'tool.failed',
+      tool_call_id: call.id,
+      content,
+      cost_usd,
+      failed_at: Date.now(),
+      // A 503 from a tool that is known to be down was not a call that broke off halfway.
+      repeatable:
+        tool.idempotent || DID_NOT_ACT.includes(failure) || (failure === 'overloaded' && hold?.isProbe === true),
+      kind: failure === 'error' || failure === 'overloaded' ? failure : 'other',
+    });
+  }
+  return waitForTool(call, content);
 }
 
 function settlementOf(hold: Hold, failure: Failure): Settlement {

@@ -1,21 +1,29 @@
 import type { RateLimits } from '../../shared/config/config.js';
 import { toolResult } from '../../shared/domain/log.js';
 import { toNanos } from '../../shared/domain/money.js';
+import type { HeldCall } from '../../shared/store/runs.js';
 import { rateOf, refusedHold } from './holds.js';
-import type { Hold, HoldRequest } from './journal-port.js';
+import type { Hold } from './journal-port.js';
 import { planCall, type Task } from './plan-call.js';
 import { GONE, HAND_ON, type Outcome, type Run } from './run.js';
 import { runTool } from './run-tool.js';
+import { breakerOf, judgeFailure } from './tool-failures.js';
 import type { RunnableTool } from './tool-port.js';
 
 /** Answers as many of the turn's calls as can be answered now, in parallel. Returns nothing when that is all of them. */
 export async function runTools(run: Run): Promise<Outcome | undefined> {
+  for (const open of run.conversation.unanswered()) {
+    const outcome = open.failed && (await judgeFailure(run, open, open.failed));
+    if (outcome) return outcome;
+  }
   const tasks = await answerWithoutRunning(run);
   const flight = new Flight(run);
   // Those that need no hold go first, so that none of them waits behind a rate limit.
-  const interruption =
-    (await flight.start(tasks.filter((task) => !needsHold(task)))) ??
-    (await startInTurn(run, tasks.filter(needsHold), flight));
+  const free = tasks.filter((task) => !needsHold(task));
+  const start = await flight.start(free);
+  if (start === 'gone') return GONE;
+  const heldBack = start === 'hold_first' ? free.filter(isRunnable) : [];
+  const interruption = await startInTurn(run, [...heldBack, ...tasks.filter(needsHold)], flight);
   const retry = await flight.land();
   if (interruption ?? retry) return interruption ?? retry;
   if (run.signal.aborted) return HAND_ON;
@@ -37,6 +45,10 @@ async function answerWithoutRunning(run: Run): Promise<Task[]> {
   return tasks;
 }
 
+function isRunnable(task: Task): task is Task<RunnableTool> {
+  return task.tool.kind === 'run';
+}
+
 function needsHold({ tool }: Task): boolean {
   return tool.config.usd_per_call > 0 || rateOfStarts(tool) !== undefined;
 }
@@ -54,26 +66,23 @@ async function startInTurn(run: Run, tasks: Task[], flight: Flight): Promise<Out
       if (run.shouldHandOn()) return HAND_ON;
       hold = await run.journal.hold(feeOf(task), flight.isEmpty);
     }
-    const interruption = hold.kind === 'held' ? await flight.start([task], hold) : refusedHold(run, hold);
-    if (interruption) return interruption;
+    if (hold.kind !== 'held') return refusedHold(run, hold);
+    if ((await flight.start([task], hold)) === 'gone') return GONE;
   }
   return undefined;
 }
 
-function feeOf({ tool }: Task): HoldRequest {
+function feeOf({ tool }: Task): HeldCall {
   return {
     is_model: false,
+    item: tool.source,
     input_usd: toNanos(tool.config.usd_per_call),
     input_tokens: 0,
     likely_tokens: 0,
     usd_per_output_token: 0,
     cap: 0,
     least_cap: 0,
-    cap_is_set: true,
-    can_count: false,
-    unpriced: false,
-    unbounded: false,
-    throttle: `tool:${tool.source}`,
+    throttle: breakerOf(tool),
     rate: rateOfStarts(tool),
   };
 }
@@ -89,18 +98,21 @@ class Flight {
     return this.calls.size === 0;
   }
 
-  async start(tasks: Task[], hold?: Hold): Promise<Outcome | undefined> {
+  async start(tasks: Task[], hold?: Hold): Promise<'saved' | 'hold_first' | 'gone'> {
     const { journal } = this.run;
-    const runnable = tasks.filter((task): task is Task<RunnableTool> => task.tool.kind === 'run');
+    const runnable = tasks.filter(isRunnable);
     for (const task of tasks) await this.delegate(task, hold);
-    if (runnable.length === 0) return undefined;
+    if (runnable.length === 0) return 'saved';
 
     // If the worker dies after this is stored, the call is not made again.
-    for (const { call, tool } of runnable)
-      if (!tool.idempotent) journal.record({ type: 'tool.started', tool_call_id: call.id });
-    if (!(await journal.save())) {
+    const once = runnable.filter(({ tool }) => !tool.idempotent);
+    for (const { call } of once) journal.record({ type: 'tool.started', tool_call_id: call.id });
+    const breakers = [...new Set(runnable.map(({ tool }) => breakerOf(tool)))];
+    const word = await journal.startTools(breakers, hold !== undefined);
+    if (word !== 'saved') {
+      for (const { call } of once) journal.record({ type: 'tool.unsent', tool_call_id: call.id });
       if (hold) journal.settle({ hold: hold.id });
-      return GONE;
+      return word;
     }
     for (const task of runnable) {
       const call: Promise<void> = runTool(this.run, task, hold).then((retry) => {
@@ -111,7 +123,7 @@ class Flight {
       });
       this.calls.add(call);
     }
-    return undefined;
+    return word;
   }
 
   async nextLanding(): Promise<void> {

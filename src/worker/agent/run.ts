@@ -31,7 +31,10 @@ export interface Run {
   budgetObstacle: { unbounded: boolean; message: string } | undefined;
   checkAnswer: ((value: unknown) => string | null) | undefined;
 
+  /** Aborts when the job is cancelled, or as `cutOff` does. */
   signal: AbortSignal;
+  /** Aborts when the worker must stop at once. */
+  cutOff: AbortSignal;
   shouldHandOn(): boolean;
   secondsRun(): number;
   newCallId(): string;

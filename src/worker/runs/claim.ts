@@ -15,7 +15,7 @@ export interface Claim {
   batch: string | undefined;
   depth: number;
   ranMs: number;
-  takeovers: number;
+  killsWorkers: boolean;
   toolTries: number;
   spec: JobSpec;
   conversation: Conversation;
@@ -33,20 +33,20 @@ export class Claims {
     const { store } = this.stores;
     const reply = await persistently(() => store.runs.claim({ job: id, wake, attempt, token }));
     if (reply[0] !== 'claimed') return undefined;
-    const [, ownSpec, logLength, batch, depth, ranMs, takeovers, toolTries] = reply;
+    const [, ownSpec, logLength, batch, depth, ranMs, killsWorkers, toolTries] = reply;
     const isRow = batch !== '' && depth === 0;
     const spec = unpackSpec(ownSpec, isRow ? (this.sharedSpecs.get(batch) ?? (await this.readShared(batch))) : {});
     // A new job's log has only its `job.started`.
     const log = logLength > 1 ? await persistently(() => readLog(this.stores, { id, logged: logLength })) : [];
     const conversation = new Conversation(spec.messages, log);
-    const journal = new RedisJournal(store, id, token, conversation, spec.model);
+    const journal = new RedisJournal(store, id, token, conversation);
     return {
       jobId: id,
       token,
       batch: batch || undefined,
       depth,
       ranMs,
-      takeovers,
+      killsWorkers: killsWorkers === 1,
       toolTries,
       spec,
       conversation,

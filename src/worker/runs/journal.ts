@@ -2,16 +2,25 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Conversation } from '../../shared/domain/conversation.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Step } from '../../shared/domain/log.js';
-import type { ReplyTo, RunStep, StepArgs, StepName } from '../../shared/store/runs.js';
+import type {
+  BreakerFailure,
+  HeldCall,
+  ReplyTo,
+  Report,
+  RunStep,
+  Settlement,
+  StepArgs,
+  StepName,
+} from '../../shared/store/runs.js';
 import type { Store } from '../../shared/store/store.js';
-import type { HoldRequest, HoldResult, Journal, Settlement, ToolReport } from '../agent/journal-port.js';
-import type { ModelFailure } from '../agent/model-port.js';
+import type { HoldResult, Journal } from '../agent/journal-port.js';
+import type { Fault } from '../agent/model-port.js';
 import { persistently, RETRY_MS } from './persistently.js';
 
 const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.result'];
 
 /** What has happened since the last script. */
-type Unsaved = Pick<RunStep, 'settlements' | 'tool_outcomes' | 'counts'>;
+type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts'>;
 
 /** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
 export class RedisJournal implements Journal {
@@ -27,7 +36,6 @@ export class RedisJournal implements Journal {
     private readonly job: string,
     private readonly token: string,
     private readonly conversation: Conversation,
-    private readonly model: string,
   ) {}
 
   record(step: Step): void {
@@ -44,10 +52,10 @@ export class RedisJournal implements Journal {
     this.unsaved.settlements.push(settlement);
   }
 
-  report(tool: ToolReport): void {
+  report(report: Report): void {
     this.unsaved ??= {};
-    this.unsaved.tool_outcomes ??= [];
-    this.unsaved.tool_outcomes.push(tool);
+    this.unsaved.reports ??= [];
+    this.unsaved.reports.push(report);
   }
 
   async save(): Promise<boolean> {
@@ -55,38 +63,38 @@ export class RedisJournal implements Journal {
     return !this.fenced;
   }
 
-  async hold(call: HoldRequest, mayPark: boolean): Promise<HoldResult> {
+  async hold(call: HeldCall, mayPark: boolean): Promise<HoldResult> {
     const id = `${this.token}:${this.seq}`;
-    const [word, ...values] = await this.send('hold', {
-      hold: id,
-      call: { ...call, item: call.is_model ? this.model : call.throttle.slice('tool:'.length) },
-      may_park: mayPark,
-    });
+    const reply = await this.send('hold', { hold: id, call, may_park: mayPark });
+    const [word] = reply;
     if (word === 'saved') return sleep(RETRY_MS).then(() => this.hold(call, mayPark));
     if (word === 'held') {
-      const [cap, usd, tokens] = values as [number, number, number];
-      return { kind: 'held', id, cap: cap || null, usd, tokens };
+      const [, cap, usd, tokens, isProbe] = reply;
+      return { kind: 'held', id, cap: cap || null, usd, tokens, isProbe: isProbe === 1 };
     }
     // An earlier delivery may have taken the hold, which has been charged since. Only this run knows it went unused.
     if (word === 'fenced') this.settle({ hold: id });
-    if (word === 'over_budget') return { kind: word, detail: String(values[0]) };
-    return word === 'count' || word === 'unbounded' || word === 'later' ? { kind: word } : { kind: 'gone' };
+    if (word === 'over_budget') return { kind: word, detail: reply[1] };
+    return word === 'fenced' || word === 'parked' ? { kind: 'gone' } : { kind: word };
   }
 
-  async backOff(
-    { fault, error, retryAfterMs }: ModelFailure,
-    provider: string,
-    outageMs: number,
-  ): Promise<'gone' | 'outage' | 'exhausted'> {
-    const [word] = await this.send('back-off', {
-      provider,
-      fault,
-      cause: error.message,
-      retry_after_ms: retryAfterMs,
-      outage_ms: outageMs,
-      jitter: Math.random(),
-    });
-    return word === 'outage' || word === 'exhausted' ? word : 'gone';
+  async backOff(provider: string, fault: Fault, failure: BreakerFailure): Promise<'gone' | 'exhausted'> {
+    const [word] = await this.send('back-off', { provider, fault, failure });
+    return word === 'exhausted' ? word : 'gone';
+  }
+
+  async startTools(tools: string[], are_held: boolean): Promise<'saved' | 'hold_first' | 'gone'> {
+    const [word] = await this.send('start-tools', { tools, are_held });
+    return word === 'fenced' ? 'gone' : word;
+  }
+
+  async judgeFailure(
+    tool: string,
+    failed_at: number,
+    is_likely_outage: boolean,
+  ): Promise<'own' | 'outage' | 'undecided' | 'gone'> {
+    const [word] = await this.send('judge-failure', { tool, failed_at, is_likely_outage });
+    return word === 'fenced' || word === 'saved' ? 'gone' : word;
   }
 
   /** Deltas are live only, and are not worth queueing through an outage. */

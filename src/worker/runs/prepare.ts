@@ -7,6 +7,7 @@ import { splitModel } from '../../shared/pricing/prices.js';
 import { compileSchema } from '../../shared/schema/schema.js';
 import type { Backend } from '../../shared/work/backend.js';
 import { failure, type Outcome, type Run } from '../agent/run.js';
+import { breakerOf } from '../agent/tool-failures.js';
 import type { Histograms } from '../histograms.js';
 import type { Models } from '../model/models.js';
 import type { Toolbox } from '../tools/toolbox.js';
@@ -21,23 +22,22 @@ export interface Services extends Backend {
   histograms: Histograms;
 }
 
-const MAX_TAKEOVERS = 20;
 /** A second apart, for an MCP server that is restarting. Someone is waiting for a single job, but not for a batch. */
-const MAX_WAITS_FOR_TOOLS = { single: 5, batch: 60 };
+const MAX_WAITS_OF_A_SINGLE_JOB = 5;
 
 /** Gives the loop its ports, or says why this job cannot run here. */
 export async function prepareRun(
   services: Services,
   claim: Claim,
-  control: Pick<Run, 'signal' | 'shouldHandOn'>,
+  control: Pick<Run, 'signal' | 'cutOff' | 'shouldHandOn'>,
 ): Promise<Run | Outcome> {
   const { config, log, resolver, histograms } = services;
   const { jobId, spec, conversation, journal } = claim;
   const startedAt = performance.now();
-  if (claim.takeovers >= MAX_TAKEOVERS) {
+  if (claim.killsWorkers) {
     return failure({
       code: 'too_many_takeovers',
-      message: `${MAX_TAKEOVERS} workers in a row died or stalled on the same step of this job.`,
+      message: 'Workers kept dying or stalling on the same step of this job, also when it ran alone.',
     });
   }
   const { provider, name } = splitModel(spec.model, config);
@@ -48,11 +48,13 @@ export async function prepareRun(
     return { kind: 'fault', error: { code: 'provider_off', message } };
   }
   const toolset = await services.toolbox.toolsFor(spec.tools);
-  if (toolset.kind !== 'tools') {
-    if (toolset.kind === 'invalid') return failure({ code: 'invalid_tools', message: toolset.message });
-    if (claim.toolTries < MAX_WAITS_FOR_TOOLS[claim.batch ? 'batch' : 'single'])
-      return { kind: 'park', awaits: 'tool_retry', detail: toolset.message };
-    return { kind: 'fault', error: { code: 'tool_unavailable', message: toolset.message } };
+  if (toolset.kind === 'invalid') return failure({ code: 'invalid_tools', message: toolset.message });
+  if (toolset.kind !== 'tools') return awaitToolServer(config, claim, toolset);
+  if (claim.toolTries > 0 && conversation.unanswered().length === 0) {
+    // It has waited for a server, which has now listed its tools.
+    for (const source of spec.tools)
+      if (typeof source === 'string' && 'mcp' in (config.tools.get(source) ?? {}))
+        journal.report({ breaker: breakerOf({ source }), is_probe: true });
   }
 
   const modelInfo = resolver.prices.of(spec.model);
@@ -83,4 +85,14 @@ export async function prepareRun(
     onOverrun: (billed, held) =>
       log.warn({ job: jobId, model: spec.model, billed, held }, 'A call was billed above its hold.'),
   };
+}
+
+function awaitToolServer(config: Config, claim: Claim, server: { source: string; message: string }): Outcome {
+  const { message } = server;
+  const outage_ms = (config.tools.get(server.source)?.timeout_seconds ?? 0) * 1000;
+  const failure = { detail: message, threshold: 1, jitter: Math.random(), outage_ms };
+  claim.journal.report({ breaker: breakerOf(server), failure });
+  return claim.batch || claim.toolTries < MAX_WAITS_OF_A_SINGLE_JOB
+    ? { kind: 'park', awaits: 'tool_retry', detail: message }
+    : { kind: 'fault', error: { code: 'tool_unavailable', message } };
 }

@@ -24,6 +24,7 @@ export class Runner {
   /** By token. */
   private readonly active = new Map<string, ActiveRun>();
   private readonly claims: Claims;
+  private readonly cutOff = new AbortController();
   private draining = false;
 
   constructor(
@@ -31,6 +32,7 @@ export class Runner {
     private readonly pacer: Pacer,
   ) {
     this.claims = new Claims(services);
+    setMaxListeners(0, this.cutOff.signal);
   }
 
   async process(entry: Job<QueueEntry>): Promise<void> {
@@ -60,6 +62,7 @@ export class Runner {
   }
 
   abortAll(): void {
+    this.cutOff.abort();
     for (const run of this.active.values()) run.abort.abort();
   }
 
@@ -87,7 +90,7 @@ export class Runner {
     const claim = await this.claims.claim(entry.data, entry.attemptsStarted, token);
     if (!claim) return undefined;
     active.batch = claim.batch;
-    this.pacer.runStarted(claim.batch !== undefined);
+    this.pacer.runStarted();
     this.services.histograms.observeQueueWait(Date.now() - entry.timestamp);
     const startedAt = performance.now();
     let ending: Ending | undefined;
@@ -103,6 +106,7 @@ export class Runner {
     try {
       const run = await prepareRun(this.services, claim, {
         signal,
+        cutOff: this.cutOff.signal,
         shouldHandOn: () => this.draining || signal.aborted,
       });
       return 'kind' in run ? run : await runAgent(run);

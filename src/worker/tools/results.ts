@@ -1,10 +1,8 @@
 import { inspect } from 'node:util';
 import { secretsInContent, withoutSecrets } from '../../shared/config/secrets.js';
+import { EMPTY_RESULT } from '../../shared/domain/conversation.js';
 import type { ToolOutcome } from '../agent/tool-port.js';
 import { basicCredentials } from './network.js';
-
-/** Some providers refuse a message without text, and a model may take it for a call that failed. */
-const NOTHING = '[The tool returned nothing.]';
 
 /** Keeps the first `maxBytes` of a result, in whole characters, and says so if there was more. */
 export function cutResult(text: string, maxBytes: number): string {
@@ -37,7 +35,7 @@ export class Results {
   }
 
   whole(text: string, failure: ToolOutcome['failure']): ToolOutcome {
-    const content = text.trim() ? cutResult(this.hide(text, failure), this.maxBytes).toWellFormed() : NOTHING;
+    const content = text.trim() ? cutResult(this.hide(text, failure), this.maxBytes).toWellFormed() : EMPTY_RESULT;
     return { content, failure };
   }
 

@@ -14,10 +14,7 @@ import { moduleTool } from './module-tool.js';
 import { messageOf } from './results.js';
 
 /** `unavailable` would hit any job with that tool; `invalid` is this job's own fault. */
-export interface ToolProblem {
-  kind: 'unavailable' | 'invalid';
-  message: string;
-}
+export type ToolProblem = { message: string } & ({ kind: 'unavailable'; source: string } | { kind: 'invalid' });
 
 /** A worker's configured tools, and the connections and processes behind them. */
 export class Toolbox {
@@ -77,7 +74,7 @@ export class Toolbox {
     const state = await this.servers.get(name)?.current();
     if (state?.kind === 'ready') return state.tools;
     const lacking = `This worker's configuration has no tools.${name}. Give every worker the same configuration as the API.`;
-    return { kind: 'unavailable', message: state?.message ?? lacking };
+    return { kind: 'unavailable', source: name, message: state?.message ?? lacking };
   }
 }
 

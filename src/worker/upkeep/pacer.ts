@@ -6,13 +6,13 @@ import type { NextPass } from '../../shared/store/upkeep.js';
 const PAUSE_MS: Record<NextPass, number> = { now: 0, soon: 15, later: 200 };
 const HORIZON_MS = 500;
 
-/** Decides when this worker dispatches, and for how many rows: enough to keep its slots full, and in bulk. */
+/** Decides when this worker dispatches, and for how many jobs: enough to keep its slots full, and in bulk. */
 export class Pacer {
   private timer: NodeJS.Timeout | undefined;
   private dueAt = Number.POSITIVE_INFINITY;
   private stopped = false;
   private running = 0;
-  private rowsSincePass = 0;
+  private startsSincePass = 0;
   /** A moving average. Runs count as slow until some have ended. */
   private usualRunMs = HORIZON_MS * 10;
 
@@ -24,10 +24,10 @@ export class Pacer {
     this.within(0);
   }
 
-  /** The window of waiting rows is at least a sixth of those running, and is topped up well before it is empty. */
-  runStarted(inBatch: boolean): void {
+  /** The window of waiting jobs is at least a sixth of those running, and is topped up well before it is empty. */
+  runStarted(): void {
     this.running++;
-    if (inBatch) this.within(++this.rowsSincePass >= this.running / 10 ? 0 : 50);
+    this.within(++this.startsSincePass >= this.running / 10 ? 0 : 50);
   }
 
   runEnded(tookMs: number, mayHaveWokenAJob: boolean): void {
@@ -51,9 +51,11 @@ export class Pacer {
 
   private async pass(): Promise<void> {
     this.dueAt = Number.POSITIVE_INFINITY;
-    this.rowsSincePass = 0;
+    this.startsSincePass = 0;
     try {
-      this.within(PAUSE_MS[await this.dispatcher.dispatch(this.appetite())]);
+      this.within(
+        PAUSE_MS[await this.dispatcher.dispatch({ idle: this.slots - this.running, appetite: this.appetite() })],
+      );
     } catch (error) {
       if (!this.stopped) warnUnlessKnown(this.log, error, 'Could not enqueue the jobs that are due.');
       this.within(1000);
@@ -61,7 +63,7 @@ export class Pacer {
   }
 
   /**
-   * How many rows this worker expects to start within the horizon. With fewer waiting, slots find BullMQ empty and
+   * How many jobs this worker expects to start within the horizon. With fewer waiting, slots find BullMQ empty and
    * are slow to fill again. With more, a new batch would wait behind them.
    */
   private appetite(): number {

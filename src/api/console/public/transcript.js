@@ -49,7 +49,14 @@ function stepEntry(step, key, outcomes) {
         key,
         'Cut reply',
         bill(step),
-        quiet(`Cut at a lowered cap of ${plural(step.cap, 'token')}. It is paid for, but is no turn.`),
+        quiet(`Cut at Stipend's own cap of ${plural(step.cap, 'token')}. It is paid for, but is no turn.`),
+      );
+    case 'model.context_full':
+      return entry(
+        key,
+        'Context full',
+        bill(step),
+        quiet('The input did not fit the model. It is paid for, but is no turn.'),
       );
     case 'prompt':
       return entry(key, 'Stipend', null, prose(step.content));

@@ -4,6 +4,8 @@
 --@include ending
 
 local job = records[args.job]
+-- A cancelled job's calls are left to end. That its entry comes again shows that their worker has died.
+if job and job.cancelled_run == args.wake .. ':' .. args.attempt - 1 then charge_open_holds(job) end
 if not job or job.wake ~= args.wake then return { 'stale' } end
 local batch = job.batch and records[job.batch]
 if batch and batch.cancel_detail then
@@ -15,8 +17,13 @@ if job.token ~= args.token then
   -- A worker that froze before its claim must not take the job back from its successor.
   if job.attempt and args.attempt <= job.attempt then return { 'stale' } end
   if job.attempt then
+    for _, hold in pairs(job.holds or {}) do
+      if hold.is_alone and not hold.charged then add(job, 'deaths_alone', 1) end
+    end
     charge_open_holds(job)
     add(job, 'takeovers', 1)
+    if job.in_tools then add(job, 'tool_deaths', 1) end
+    job.in_tools = nil
     -- The time between the crash and now was not spent running.
     add(job, 'ran_ms', max(0, job.stepped_at - job.ran_since))
     job.ran_since = now
@@ -36,5 +43,6 @@ if job.token ~= args.token then
   end
 end
 
+local kills_workers = (job.deaths_alone or 0) >= 2 or (job.takeovers or 0) >= 20
 local spec = redis.call('GET', prefix .. job.id .. ':spec')
-return { 'claimed', spec, job.logged, job.batch or '', job.depth or 0, job.ran_ms or 0, job.takeovers or 0, job.tool_tries or 0 }
+return { 'claimed', spec, job.logged, job.batch or '', job.depth or 0, job.ran_ms or 0, kills_workers and 1 or 0, job.tool_tries or 0 }

@@ -1,8 +1,8 @@
--- Makes a batch exist whose rows are in the archive. args: batch, deadline, since.
+-- Makes a batch exist whose rows are in the archive. args: batch, deadline, archived (its customer), since.
 -- The payloads are the spec that its rows share, and its description. Replies as `create-job` does.
 --@include arrivals
 
-local refusal = turn_away(args.batch)
+local refusal = turn_away(args.batch) or bring_in()
 if refusal then return refusal end
 local batch = enter_new(args.batch, 'batch', payload(1))
 batch.queued, batch.unstarted = batch.total, batch.total

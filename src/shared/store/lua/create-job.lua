@@ -1,8 +1,8 @@
--- Accepts a single job. args: job, deadline, since. The payload is its spec.
+-- Accepts a single job. args: job, deadline, archived (its customer), since. The payload is its spec.
 -- Replies 'accepted' with the id, which is the first job's for a repeated Idempotency-Key; 'mismatch'; or a refusal.
 --@include arrivals
 
-local refusal = turn_away(args.job)
+local refusal = turn_away(args.job) or bring_in()
 if refusal then return refusal end
-wake(enter_new(args.job, 'job', payload(1)))
+join_backlog(enter_new(args.job, 'job', payload(1)))
 return { 'accepted', args.job.id }

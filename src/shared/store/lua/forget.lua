@@ -40,15 +40,16 @@ local function leave_if_ready(work)
   while work.parent and not ENDED[work.status] do work = records[work.parent] end
   if not is_ready(work) then return end
   leave(work)
-  local above = work.parent or work.batch
-  if not above then return end
-  add(records[above], 'present', -1)
-  leave_if_ready(records[above])
+  local keeper = keeper_of(work) and records[keeper_of(work)]
+  if not keeper then return end
+  add(keeper, 'present', -1)
+  if keeper.kind == 'customer' and not keeper.present then note(keeper).leaving = true end
+  leave_if_ready(keeper)
 end
 
 for i = 1, #args.work, 3 do
   local work, version, logged = records[args.work[i]], args.work[i + 1], args.work[i + 2]
-  if work and work.leaving and work.version == version then
+  if work and work.leaving and work.version == version and not noted[work] then
     touch(work).archived = true
     leave_if_ready(work)
     -- Ended work that has to stay keeps only its record.

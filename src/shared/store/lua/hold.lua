@@ -1,52 +1,53 @@
 -- Holds a call's worst case on every budget above its job, or parks the job until it can.
--- args.call: input_usd, input_tokens, usd_per_output_token, cap, least_cap, cap_is_set, can_count, likely_tokens,
---            unpriced, unbounded, is_model, item, throttle, rate { requests_per_minute, tokens_per_minute, max_concurrent }
--- args.hold names the hold. args.may_park is false while the run has tools in flight.
--- Replies 'held' with the cap to send (0 for none), usd and tokens; 'parked'; 'later' (would have parked);
+-- args.call is a HeldCall of runs.ts. args.hold names the hold. args.may_park is false while the run has tools in flight.
+-- Replies 'held' with the cap to send (0 for none), usd, tokens and whether it is a probe; 'parked'; 'later' (would have parked);
 -- 'count' (the exact input may avoid shrinking); 'unbounded' (a budget came after the job, and cannot bound it);
--- or 'over_budget' with a detail (the job's own budget).
+-- 'wrap_up' (this call should be the last); or 'over_budget' with a detail (the job's own budget).
 --@include step holding
 
+local function take(job, call, hold, seats, throttle, suspects)
+  leave_line(job)
+  job.seated = job.seated or seats and true
+  if seats then enter_throttle(seats) end
+  if suspects then enter_throttle(suspects) end
+  if throttle then enter_throttle(throttle, hold.likely_tokens) else hold.likely_tokens = nil end
+  hold.throttle, hold.is_probe, hold.is_alone = throttle and throttle.id, throttle and is_open(throttle) or nil, suspects and true
+  hold.unpriced, hold[call.is_model and 'model' or 'tool'] = call.unpriced, call.item
+  take_hold(job, args.hold, hold)
+end
+
 return step(function(job, batch)
-  local call = args.call
-  local batch_usd, batch_tokens
-  if batch then batch_usd, batch_tokens = least_unspent(batch) end
-  local refusal = held_back(job, batch, call, batch_usd, batch_tokens)
+  local call, root = args.call, records[job.root or job.id]
+  -- Its tools have all come back in this run, so they do not kill workers.
+  if call.is_model and job.in_tools then job.in_tools, job.tool_deaths, job.deaths_alone = nil, nil, nil end
+  local refusal = held_back(job, batch, call)
   if refusal then return refusal end
 
   local model = call.is_model and models[job.label]
-  local extra = model and model.excess and recent_excess(model)
+  local extra = model and model.excess and recent_excess(model, call.item)
   if extra then call.input_usd, call.input_tokens = call.input_usd + extra.usd, call.input_tokens + extra.tokens end
 
   local usd, tokens = least_unspent(job)
   local budgeted = usd < UNLIMITED or tokens < UNLIMITED
   if (call.unbounded and budgeted) or (call.unpriced and usd < UNLIMITED) then return { 'unbounded' } end
-  local wanted = batch and wanted_cap(call, batch, batch_usd, batch_tokens) or call.cap
+  local wanted = wanted_cap(job, call)
+  if call.wrap_up_growth and not has_room_to_wrap_up(job, call, wanted) then return { 'wrap_up' } end
   local cap = min(wanted, cap_within(call, usd, tokens))
   if cap < wanted and call.can_count then return { 'count' } end
   if cap < call.least_cap then return out_of_budget(job, batch, call) end
 
-  local hold, seats, throttle = need_at(call, cap), seats_to_take(job), throttle_of(call)
-  local busy = first_busy(job, hold, seats, throttle)
+  local hold = need_at(call, cap)
+  if call.is_model then
+    learn_first_hold(root, hold, call.turns)
+    local crowded = renew_share(root)
+    if crowded then return park(stand_back, job, crowded) end
+  end
+  local seats, throttle, suspects = seats_to_take(job), throttle_of(call), suspects_of(job, call)
+  local busy = first_busy(job, hold, seats, throttle, suspects)
   if busy then
     hold.least = need_at(call, call.least_cap)
-    local detail = busy.kind == 'throttle' and 'Waiting for its turn at ' .. busy.id .. ', which is busy or failing.'
-    if busy.blocked_until then note_wait(job, batch, busy) end
-    return park(join_line, job, busy, hold, detail or 'Waiting for calls in flight to release their holds.')
+    return park(wait_for, busy, job, hold)
   end
-
-  leave_line(job)
-  if seats then
-    job.seated = true
-    enter_throttle(seats)
-  end
-  if throttle then enter_throttle(throttle, hold.likely_tokens) else hold.likely_tokens = nil end
-  if batch and not batch.calls and call.is_model then touch(batch).first_hold = need_at(call, cap) end
-  local capped = call.is_model and (budgeted or call.cap_is_set)
-  if capped then hold.cap = cap end
-  if throttle or call.unpriced or extra then
-    hold.throttle, hold.unpriced, hold.extra = throttle and throttle.id, call.unpriced, extra or nil
-  end
-  hold[call.is_model and 'model' or 'tool'] = call.item
-  take_hold(job, args.hold, hold)
+  hold.cap, hold.extra = call.is_model and (budgeted or call.cap_is_set) and cap or nil, extra or nil
+  take(job, call, hold, seats, throttle, suspects)
 end)

@@ -17,7 +17,7 @@ for _, id in ipairs(args.jobs) do
     if job.lost then
       job.lost = nil
       end_job(job, LOST, 'null')
-    elseif job.row then
+    elseif not job.parent then
       join_backlog(job)
     else
       detach(job)
@@ -27,10 +27,10 @@ for _, id in ipairs(args.jobs) do
 end
 
 local account = records[args.account]
-if #args.jobs > 0 or (account and account.released_tickets ~= args.ticket) then return { 'done' } end
+if #args.jobs > 0 or (account and (account.released_tickets or args.ticket) ~= args.ticket) then return { 'done' } end
 if account then touch(account).released_tickets = nil end
-if account and account.per and account.tickets > args.ticket then
-  redis.call('ZADD', prefix .. 'releases', period_end(account), args.account)
+if account and account.day and (account.tickets or 0) > args.ticket then
+  redis.call('ZADD', prefix .. 'releases', period_end(standing(args.account)) or 'inf', args.account)
 else
   redis.call('ZREM', prefix .. 'releases', args.account)
 end

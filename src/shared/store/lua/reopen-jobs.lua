@@ -21,7 +21,8 @@ local function reopen(job, change, spec)
   end
   job.reopened_by, job.label, job.hooked, job.unpriced = args.request, change.label, change.hooked, job.unpriced or change.unpriced
   job.stop_reason, job.error_code, job.finished_at, job.begun, job.ran_ms = nil, nil, nil, nil, nil
-  job.rank, job.ended_usd = nil, nil
+  job.rank, job.ended_usd, job.tool_deaths, job.deaths_alone = nil, nil, nil, nil
+  job.before = { usd = job.spent_usd, tokens = job.spent_tokens }
   forget_tries(job)
   redis.call('SET', prefix .. job.id .. ':spec', spec)
   append(job, payload(1))
@@ -30,7 +31,7 @@ local function reopen(job, change, spec)
     join_backlog(job)
     job.leaving = redis.call('ZCARD', prefix .. batch.id .. ':backlog') > LONGEST_BACKLOG or nil
   else
-    wake(job)
+    join_backlog(job)
   end
   return 'reopened'
 end

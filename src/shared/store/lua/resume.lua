@@ -1,6 +1,7 @@
 -- Lifts every pause of a batch or the pool, and sets a batch's budget. args: id, budget, deadline, archived, since.
 -- Replies 'done' with the last ticket to release, 'budget_too_low', 'changed' (cancelled or removed) or a refusal.
---@include arrivals
+-- For the pool it also closes args.breakers, and forgets what overruns have added to holds.
+--@include breaker arrivals
 
 local refusal = too_late() or outdated({ args.id }) or bring_in()
 if refusal then return refusal end
@@ -10,13 +11,25 @@ if args.budget then
   if is_below_commitments(account, args.budget) then return { 'budget_too_low' } end
   set_budget(account, args.budget)
 end
-note(account).halt, account.halt_cause, account.streaks, account.waste = nil, nil, nil, nil
+note(account).halt, account.halt_cause, account.streaks = nil, nil, nil
 if account.kind == 'batch' then
   -- A trial that a pause cut short is still to be run, or its forecast would never be seen.
   local is_pending = account.status == 'paused' and (account.admitted or account.paused or not is_trial_over(account))
   if not is_pending then account.first = nil end
-  redis.call('ZADD', prefix .. 'feeding', 'NX', 0, account.id)
+  list_as_hungry(account)
+  -- Whoever continues it believes that an outage is over, so the next call need not wait.
+  local breaker = account.waits_at and records[account.waits_at]
+  if breaker and breaker.open and not breaker.limited then touch(breaker).blocked_until, breaker.level = nil, nil end
+  account.outage = nil
   review(account)
+else
+  for _, id in ipairs(args.breakers) do
+    if records[id] then
+      close_breaker(records[id])
+      records[id].blocked_until = nil
+    end
+  end
+  for _, id in ipairs(redis.call('SMEMBERS', prefix .. 'models')) do touch(records[id]).excess = nil end
 end
 release_paused(account)
 return { 'done', account.released_tickets }

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { parseJson, stringifyJson } from '../../../shared/domain/json.js';
 import { type FunctionTool, type JsonObject, type Message, textOf } from '../../../shared/domain/messages.js';
-import { GO_ON, WRAP_UP } from '../../agent/next-step.js';
+import { GO_ON } from '../../agent/next-step.js';
+import { WRAP_UP } from '../../agent/wrap-up.js';
 import { SCHEMA_PREAMBLE } from '../instructions.js';
 import { objectOr } from '../untrusted-json.js';
 import { exampleOf } from './example-value.js';

@@ -50,8 +50,10 @@ export class ProviderClient {
   /** Resolves for any status. */
   async post(path: string, body: JsonObject, signal: AbortSignal): Promise<HttpResponse> {
     try {
+      // llama.cpp hangs up after a stream without saying so. A call sent on that connection would be charged as lost.
+      const fetchOptions = { keepalive: body.stream !== true };
       // The client passes bytes on as they are. An object would go through JSON.stringify, which rounds long numbers.
-      const options = { body: Buffer.from(wellFormed(stringifyJson(body))), signal };
+      const options = { body: Buffer.from(wellFormed(stringifyJson(body))), signal, fetchOptions };
       return (await this.client.post(path, options).asResponse()) as unknown as HttpResponse;
     } catch (error) {
       throw error instanceof APIConnectionError && error.cause instanceof SendFailed ? error.cause.reason : error;

@@ -16,11 +16,13 @@ export class SendFailed extends Error {
  * `headers` replace the client's own, to which it adds those of OPENAI_CUSTOM_HEADERS.
  */
 export function undiciFetch(dispatcher: Dispatcher, headers: Record<string, string>): Fetch {
-  return async (url, { method, body, signal } = {}) => {
+  return async (url, { method, body, signal, keepalive } = {}) => {
     const options = { dispatcher, method: method as Dispatcher.HttpMethod, headers, body: body as Buffer, signal };
-    const response = await request(url as string, options).catch((error) => {
-      throw new SendFailed(error);
-    });
+    const response = await request(url as string, keepalive === false ? { ...options, reset: true } : options).catch(
+      (error) => {
+        throw new SendFailed(error);
+      },
+    );
     const headerMap = new Map<string, string>();
     for (const name in response.headers) headerMap.set(name, String(response.headers[name]));
     return {

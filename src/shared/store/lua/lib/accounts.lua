@@ -1,10 +1,10 @@
--- An account is a record that pays for calls, and may have a budget: a job, a batch, a key or the pool.
+-- An account is a record that pays for calls, and may have a budget: a job, a batch, a customer, a key or
+-- the pool.
 -- Its totals only ever add up. One that outlives its work also keeps what they were when this day and this month
 -- began, so its budget can have either period, or change it, and no spend is forgotten.
 
-local USD = { name = 'usd', budget = 'budget_usd', spent = 'spent_usd', held = 'held_usd', dearest = 'dearest_usd' }
-local TOKENS =
-  { name = 'tokens', budget = 'budget_tokens', spent = 'spent_tokens', held = 'held_tokens', dearest = 'dearest_tokens' }
+local USD = { name = 'usd', budget = 'budget_usd', spent = 'spent_usd', held = 'held_usd' }
+local TOKENS = { name = 'tokens', budget = 'budget_tokens', spent = 'spent_tokens', held = 'held_tokens' }
 local UNITS = { USD, TOKENS }
 local UNLIMITED = math.huge
 local DAY_MS = 86400000
@@ -30,7 +30,7 @@ local function totals_of(account)
   return totals
 end
 
--- A key or the pool, brought up to today.
+-- A customer, a key or the pool, brought up to today.
 local function standing(id)
   local account, today = load_or_create(id, string.match(id, '^%a+')), math.floor(now / DAY_MS)
   if today > (account.day or 0) then
@@ -39,6 +39,11 @@ local function standing(id)
       account.month, account.next_month = month_around(today)
       account.before_month = totals_of(account)
     end
+  end
+  if account.kind == 'customer' then
+    local owner = account.owner and records['key:' .. account.owner]
+    local budget = account.own_budget or owner and owner.customer_budget or records.pool.customer_budget or {}
+    account.budget_usd, account.per = budget.usd, budget.per
   end
   return account
 end
@@ -66,9 +71,11 @@ end
 local payers_of
 payers_of = lazy(function(work)
   local above = work.parent or work.batch
-  return above and { work, unpack(payers_of[records[above]]) }
-    or work.owner and { work, standing('key:' .. work.owner), standing('pool') }
-    or { work, standing('pool') }
+  if above then return { work, unpack(payers_of[records[above]]) } end
+  local payers = { work, work.payer and standing(work.payer) }
+  payers[#payers + 1] = work.owner and standing('key:' .. work.owner)
+  payers[#payers + 1] = standing('pool')
+  return payers
 end)
 
 -- What a budget has left once the calls in flight turn out free.
@@ -99,4 +106,14 @@ end
 local function set_budget(account, budget)
   account.budget_usd, account.budget_tokens, account.per = budget.usd, budget.tokens, budget.per
   note(account)
+end
+
+-- The name that its key knows a job's customer by.
+local function customer_of(job)
+  return records[job.batch or job.root or job.id].customer
+end
+
+-- The record that stays in Redis for as long as this one does.
+local function keeper_of(work)
+  return work.parent or work.batch or work.payer
 end

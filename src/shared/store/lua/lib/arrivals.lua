@@ -38,8 +38,9 @@ end
 local function enter(work, spec)
   create(work).spec_bytes = spec and #spec > 10000 and #spec or nil
   if spec then redis.call('SET', prefix .. work.id .. ':spec', spec) end
-  local above = work.parent or work.batch
-  if above then add(records[above], 'present', 1) end
+  local keeper = keeper_of(work) and records[keeper_of(work)]
+  if keeper then add(keeper, 'present', 1) end
+  if keeper and keeper.kind == 'customer' then keeper.leaving = nil end
   if work.row and not ENDED[work.status] then redis.call('SADD', prefix .. work.batch .. ':open', work.id) end
   return work
 end
@@ -54,11 +55,11 @@ local function reenter(item)
   local work = item.record
   -- Its log stays in the archive, and what is added here follows on from that.
   work.present, work.log_start, work.log_bytes = nil, work.logged, nil
-  -- Ended work goes again, unless the script reopens it.
-  work.leaving = work.finished_at and true
+  -- Ended work goes again unless the script reopens it, and so does a customer unless it gets work.
+  work.leaving = (work.finished_at or work.kind == 'customer') and true or nil
   note(enter(work, item.spec))
   if item.about then redis.call('SET', prefix .. work.id .. ':about', item.about) end
-  if work.finished_at or work.parent or work.kind == 'batch' then return end
+  if work.finished_at or work.parent or work.kind ~= 'job' then return end
   if not work.in_backlog then return rest(work) end
   add(records[work.batch], 'returning', -1)
   list_in_backlog(work)
@@ -77,7 +78,7 @@ end
 local function bring_in()
   local ids, coming = {}, {}
   for i, item in ipairs(args.archived) do
-    local above = item.record.parent or item.record.batch
+    local above = keeper_of(item.record)
     if above and not coming[above] and not records[above] then return { 'outdated' } end
     if item.is_new and not records[item.record.id] and not records[above].unstarted then return { 'outdated' } end
     ids[i], coming[item.record.id] = item.record.id, true

@@ -1,11 +1,12 @@
 -- A batch's status follows from its flags and counts, and is worked out once, at the end of a script.
+--@include lanes
 
--- A streak is one cause of trouble that came up again and again with no success between.
+-- A streak is jobs that failed, or found no money, for one cause with no success between.
 local STREAK_LIMIT = 20
 
-local function tripped_streak(batch, source_pattern)
+local function tripped_streak(batch)
   for source, streak in pairs(batch.streaks or {}) do
-    if streak.count >= STREAK_LIMIT and string.find(source, source_pattern or '') then return streak, source end
+    if streak.count >= STREAK_LIMIT then return streak, source end
   end
 end
 
@@ -34,6 +35,7 @@ end
 -- Why an open batch cannot go on, and in one word: budget, fault, trial or request.
 local function obstacle(batch)
   if batch.halt and not (batch.never_pause and batch.admitted) then return batch.halt, batch.halt_cause end
+  if batch.outage and batch.admitted then return batch.outage, 'fault' end
   -- Jobs under way may yet break a streak, so it only stops admission until they have come to rest.
   if batch.admitted then return end
   local streak, source = tripped_streak(batch)
@@ -75,7 +77,7 @@ local function update_batch_status(batch)
   elseif status == 'paused' then
     notify(batch, 'batch.paused')
   elseif status == 'running' then
-    redis.call('ZADD', prefix .. 'feeding', 'NX', 0, batch.id)
+    list_as_hungry(batch)
   end
   redis.call('PUBLISH', prefix .. batch.id, '')
 end

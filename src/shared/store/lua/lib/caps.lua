@@ -1,5 +1,5 @@
--- What a call needs at a given output cap, and what cap a budget allows.
---@include accounts
+-- What a call needs at a given output cap, what cap a budget allows, and what cap to ask for.
+--@include estimates
 
 local function need_at(call, cap)
   return {
@@ -17,9 +17,20 @@ local function cap_within(call, usd, tokens)
   return math.floor(cap)
 end
 
--- Holds at a cap that nobody chose would keep most of a batch waiting for money that is never spent.
-local function wanted_cap(call, batch, usd, tokens)
-  if call.cap_is_set or not batch.longest_reply then return call.cap end
-  local share = 0.5 / (batch.admitted or 1)
-  return min(call.cap, max(cap_within(call, usd * share, tokens * share), 4 * batch.longest_reply, 64, call.least_cap))
+local function wanted_cap(job, call)
+  if not call.learns then return call.cap end
+  -- A cut has the whole input paid for again, so a large input is worth a larger cap.
+  local by_input = math.floor(min(call.likely_tokens / 10, 8192))
+  return min(call.cap, max(learned_cap(job), by_input, call.cut_at and cap_after_cut(call.cut_at) or 0))
+end
+
+-- Whether the budgets of the job and its parents are likely to pay for this call, and then for one that wraps up.
+local function has_room_to_wrap_up(job, call, cap)
+  local input = 2 * call.likely_tokens + call.wrap_up_growth
+  local both = { input_usd = call.input_usd / call.input_tokens * input, input_tokens = input }
+  both.usd_per_output_token = call.usd_per_output_token
+  for _, account in ipairs(payers_of[job]) do
+    if account.kind ~= 'job' then return true end
+    if cap_within(both, unspent(account, USD), unspent(account, TOKENS)) < cap then return false end
+  end
 end

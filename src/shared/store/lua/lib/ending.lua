@@ -1,7 +1,7 @@
 -- Ending a job, and with it every sub-agent that is still at work.
 --@include ledger
 
--- For this long an ended job stays in Redis for a frozen worker to say what its last call really cost.
+-- For this long an ended job stays in Redis for a worker to say what its last call really cost.
 local CORRECTION_MS = 900000
 
 local cancel
@@ -11,10 +11,11 @@ local function count_ending(row, ending)
   redis.call('SREM', prefix .. batch.id .. ':open', row.id)
   add(note(batch), 'ended_' .. ending.stop_reason, 1)
   if ending.stop_reason == 'cancelled' then return end
-  add(batch, 'invocations', 1)
   -- Kept on the row, since a late correction may change its spend before it is reopened.
   row.ended_usd = row.spent_usd
   add(batch, 'ended_usd', row.ended_usd)
+  -- The tool's breaker deals with its outage, and lets the batch go on afterwards.
+  if ending.error_code == 'tool_outage' then return end
   if ending.error_code then
     local detail = 'The last ' .. STREAK_LIMIT .. ' jobs all failed in the same way: ' .. ending.detail
     extend_streak(batch, 'jobs', ending.error_code, 1, detail)
@@ -30,7 +31,8 @@ local function end_job(job, ending, output)
   if job.paused_by and job.batch then end_streak(records[job.batch], 'budget') end
   detach(job)
   for id in pairs(job.children or {}) do cancel(records[id], 'Its parent has ended.') end
-  charge_open_holds(job)
+  if ending.stop_reason ~= 'cancelled' then charge_open_holds(job) end
+  if not job.parent and ending.stop_reason ~= 'cancelled' then learn_ending(job) end
   job.stop_reason, job.error_code, job.finished_at, job.children = ending.stop_reason, ending.error_code, now, nil
   if job.parent then note(records[job.parent]).children[job.id] = nil end
   set_status(job, ending.status, ending.detail)
@@ -43,7 +45,10 @@ end
 
 function cancel(job, detail)
   if ENDED[job.status] then return end
-  if job.attempt then redis.call('PUBLISH', prefix .. 'abort', job.token) end
+  if job.attempt then
+    job.cancelled_run = job.wake .. ':' .. job.attempt
+    redis.call('PUBLISH', prefix .. 'abort', job.token)
+  end
   job.token = nil
   end_job(job, { status = 'cancelled', stop_reason = 'cancelled', detail = detail }, 'null')
 end

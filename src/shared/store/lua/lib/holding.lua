@@ -1,5 +1,5 @@
 -- What may stand between a call and its hold, other than its price.
---@include ledger lines admission caps shortfall
+--@include ledger lines caps shortfall
 
 local function park(place, ...)
   if not args.may_park then return { 'later' } end
@@ -7,14 +7,19 @@ local function park(place, ...)
   return { 'parked' }
 end
 
-local function held_back(job, batch, call, usd, tokens)
+-- Gives up the slot between two turns, so that a single job need not wait for a long one to end.
+local function make_way(job)
+  add(records.pool, 'make_way', -1)
+  detach(job)
+  wake(job)
+end
+
+local function held_back(job, batch, call)
   local halted = halted_account(batch)
   if halted then return park(pause, job, halted, halted.halt) end
-  if not (job.row and call.is_model) then return end
-  local tool_is_down = batch.streaks and tripped_streak(batch, '^tool:')
-  if tool_is_down then return park(join_backlog, job, tool_is_down.detail) end
-  if should_yield(job, batch, USD, usd) or should_yield(job, batch, TOKENS, tokens) then
-    return park(join_backlog, job, 'Older jobs finish first, as the budget is low.')
+  local pool = records.pool
+  if call.is_model and pool and pool.make_way and args.counts and pool.way_for ~= lane_of(job).id then
+    return park(make_way, job)
   end
 end
 
@@ -54,13 +59,32 @@ local function seats_to_take(job)
   return seats
 end
 
--- The first of these that has no room for the call just now.
-local function first_busy(job, need, seats, throttle)
+-- A job that was at work when several workers died may be what kills them. Such jobs make their calls one at a time
+-- in the whole pool, which shows whose fault it is.
+local function suspects_of(job, call)
+  if (job.takeovers or 0) < 5 and (call.is_model or (job.tool_deaths or 0) < 2) then return end
+  local suspects = load_or_create('suspects', 'throttle')
+  suspects.max_concurrent = 1
+  return suspects
+end
+
+-- The first of the job's budgets, or of these throttles, that has no room for the call just now.
+local function first_busy(job, need, ...)
   local payers = payers_of[job]
   for i = 1, #payers do
     local account = payers[i]
-    if (account.budget_usd or account.budget_tokens) and not fits_after_elders(account, job, need) then return account end
+    if (account.budget_usd or account.budget_tokens) and not may_go(account, job, need) then return account end
   end
-  if seats and not fits_after_elders(seats, job, need) then return seats end
-  if throttle and not fits_after_elders(throttle, job, need) then return throttle end
+  for i = 1, select('#', ...) do
+    local throttle = select(i, ...)
+    if throttle and not may_go(throttle, job, need) then return throttle end
+  end
+end
+
+local function wait_for(busy, job, need)
+  if busy.blocked_until then note_wait(job, busy) end
+  local detail = busy.id == 'suspects' and 'Workers died while it ran, so it waits to make its call alone.'
+    or busy.kind == 'throttle' and 'Waiting for its turn at ' .. busy.id .. ', which is busy or failing.'
+    or 'Waiting for calls in flight to release their holds.'
+  join_line(job, busy, need, detail)
 end

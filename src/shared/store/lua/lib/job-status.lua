@@ -1,5 +1,5 @@
 -- The one place where a job's status changes, with everything that follows from it.
---@include batch-status
+--@include batch-status reservations
 
 local ENDED = { completed = true, stopped = true, failed = true, cancelled = true }
 local IDLE = { waiting = true, paused = true }
@@ -25,27 +25,35 @@ local function append_event(job, type, fields)
   append(job, '{"type":"' .. type .. '","at":' .. now .. ',"detail":' .. detail .. (fields or '') .. '}')
 end
 
--- Admitted rows are those that their batch's budget has undertaken to finish.
-local function set_admitted(row, admitted)
-  if (row.admitted or false) == admitted then return end
-  local batch = records[row.batch]
-  row.admitted = admitted or nil
-  add(batch, 'admitted', admitted and 1 or -1)
-  if admitted then
-    redis.call('ZADD', prefix .. batch.id .. ':admitted', row.row, row.id)
-  else
-    redis.call('ZREM', prefix .. batch.id .. ':admitted', row.id)
-  end
-  review(batch)
+-- Admitted jobs are under way: in a slot, or waiting for one or for a call. Each account counts those under it.
+local function set_admitted(root, admitted)
+  if (root.admitted or false) == admitted then return end
+  root.admitted = admitted or nil
+  local payers = payers_of[root]
+  for i = 2, #payers do add(payers[i], 'admitted', admitted and 1 or -1) end
+  if root.row then review(payers[2]) end
+end
+
+local function stop_counting_as_unclaimed(job)
+  add(records[key_id_of(job)], 'unclaimed', -1)
+  if job.is_first and records.pool.make_way then add(records.pool, 'make_way', -1) end
+  job.unclaimed, job.is_first = nil, nil
 end
 
 local function count_status(job, from, to)
   local counts = job.row and records[job.batch] or load_or_create('tally', 'tally')
   if job.row or (from and not ENDED[from]) then add(counts, from, -1) end
   if job.row or not ENDED[to] then add(counts, to, 1) end
-  if not job.row then return end
+  if job.row then review(counts) end
+  if job.parent then return end
+  if job.unclaimed then stop_counting_as_unclaimed(job) end
   if to ~= 'queued' then set_admitted(job, to == 'running') end
-  review(counts)
+  -- A job that waits for its caller keeps its share, to be finished with when the answer comes.
+  if ENDED[to] or to == 'paused' then
+    set_share(job, nil)
+  elseif job.share and (from == 'waiting' or to == 'waiting') then
+    set_share(job, share_for(job))
+  end
 end
 
 local follow_children
@@ -70,10 +78,10 @@ local function set_status(job, status, detail)
   if job.parent and (IDLE[from] or IDLE[status] or ENDED[status]) then follow_children(records[job.parent]) end
 end
 
--- Records the intent to put a job on the queue. Single jobs go first, then rows under way, then new rows.
-local function wake(job, at, detail)
+-- Records the intent to put a job on the queue. Jobs that have begun go before new ones.
+local function wake(job, at, detail, priority)
   set_status(job, 'queued', detail)
-  local priority = not job.batch and 0 or job.rank and 1 or 2
+  priority = priority or job.rank and 1 or 2
   redis.call('ZADD', prefix .. 'due', at or 0, priority .. ':' .. job.id .. '-' .. job.wake)
 end
 
@@ -95,7 +103,7 @@ function follow_children(job)
     set_status(job, 'paused', seen.paused.detail)
   else
     job.awaiting = nil
-    if job.row then set_admitted(job, true) end
+    if not job.parent then set_admitted(job, true) end
     wake(job)
   end
 end

@@ -14,7 +14,7 @@ end
 local function take_hold(job, id, hold)
   local payers = payers_of[job]
   -- A call counts on the day on which it is sent.
-  hold.day = payers[#payers].day
+  hold.day, hold.at = payers[#payers].day, now
   change_held(payers, hold.usd, hold.tokens)
   job.holds = job.holds or {}
   job.holds[id] = hold
@@ -23,6 +23,7 @@ end
 local function release(payers, hold)
   change_held(payers, -hold.usd, -hold.tokens)
   if hold.throttle then add(records[hold.throttle], 'in_flight', -1) end
+  if hold.is_alone then add(records.suspects, 'in_flight', -1) end
 end
 
 -- By label.
@@ -32,40 +33,42 @@ local models = lazy(function(label)
   return load_or_create(id, 'model')
 end)
 
-local history = {}
-
--- This script's line in the history of spend, for calls like this one.
-local function history_line(job, hold, tier)
-  local key = table.concat({ hold.day, job.batch or job.owner or '', hold.model or '', hold.tool or '', tier or '' }, ' ')
-  if not history[key] then
-    history[key] =
-      { kind = 'spend', day = hold.day, owner = job.owner, batch = job.batch, model = hold.model, tool = hold.tool, tier = tier }
-    news[#news + 1] = history[key]
-  end
-  return history[key]
+-- A line for the history of spend, which also takes the place of any earlier one among the job's calls.
+local function add_to_history(job, id, hold, line)
+  local root = records[job.root or job.id]
+  local is_kept = not (root.removed or root.erased or (job.batch and records[job.batch].removed))
+  line.kind, line.day, line.owner, line.customer, line.batch = 'spend', hold.day, job.owner, customer_of(job), job.batch
+  line.model, line.tool = hold.model, hold.tool
+  if is_kept then line.call, line.job, line.root, line.at = id, job.id, job.root, hold.at end
+  news[#news + 1] = line
 end
 
-local function add_to_line(line, field, amount)
-  line[field] = (line[field] or 0) + amount
+-- Adds to what is spent and unconfirmed, on the day of a call.
+local function add_unconfirmed(day, account, usd, tokens, calls)
+  for field, amount in pairs({ spent_usd = usd, spent_tokens = tokens, unconfirmed_usd = usd, unconfirmed_tokens = tokens }) do
+    add_on(day, account, field, amount)
+  end
+  add_on(day, account, 'unconfirmed_calls', calls)
+  if usd < 0 or tokens < 0 then release_paused(account) end
 end
 
 -- Charges a whole hold (sign 1), or takes that charge back (sign -1).
-local function charge(job, payers, hold, sign)
-  local amounts = { unconfirmed_usd = sign * hold.usd, unconfirmed_tokens = sign * hold.tokens, unconfirmed_calls = sign }
-  for _, account in ipairs(payers) do
-    add_on(hold.day, account, 'spent_usd', sign * hold.usd)
-    add_on(hold.day, account, 'spent_tokens', sign * hold.tokens)
-    for field, amount in pairs(amounts) do add_on(hold.day, account, field, amount) end
+local function charge(job, id, hold, sign)
+  local usd, tokens = sign * hold.usd, sign * hold.tokens
+  for _, account in ipairs(payers_of[job]) do
+    -- What an admin has written off the batch and the accounts above it must not come off them again.
+    if sign < 0 and account.kind == 'batch' then
+      usd, tokens = max(usd, -(account.unconfirmed_usd or 0)), max(tokens, -(account.unconfirmed_tokens or 0))
+    end
+    add_unconfirmed(hold.day, account, usd, tokens, sign)
     if hold.unpriced and not account.day then account.unpriced = true end
-    if sign < 0 then release_paused(account) end
   end
-  local line = history_line(job, hold)
-  for field, amount in pairs(amounts) do add_to_line(line, field, amount) end
-  add(models[job.label], sign > 0 and 'unconfirmed_usd' or 'corrected_usd', hold.usd)
+  add_to_history(job, id, hold, { unconfirmed_usd = usd, unconfirmed_tokens = tokens, unconfirmed_calls = sign, unpriced = hold.unpriced })
+  add(models[job.label], sign > 0 and 'unconfirmed_usd' or 'corrected_usd', math.abs(usd))
 end
 
-local function book(job, payers, hold, used)
-  local cost, output, tokens = used.cost, used.output, used.input + used.output
+local function book(job, id, hold, used)
+  local payers, cost, output, tokens = payers_of[job], used.cost, used.output, used.input + used.output
   for i = 1, #payers do
     local account = payers[i]
     add_on(hold.day, account, 'spent_usd', cost)
@@ -76,24 +79,23 @@ local function book(job, payers, hold, used)
       if hold.unpriced then touch(account).unpriced = true end
     end
   end
-  local line = history_line(job, hold, used.tier)
-  add_to_line(line, 'calls', 1)
-  add_to_line(line, 'input', used.input)
-  add_to_line(line, 'cached', used.cached)
-  add_to_line(line, 'output', output)
-  add_to_line(line, 'cost', cost)
   local model = touch(models[job.label])
   model.input, model.output = (model.input or 0) + used.input, (model.output or 0) + output
   model.cost = (model.cost or 0) + cost
+  -- A tool without a fee takes a hold only to wait for its turn.
+  if hold.tool and cost == 0 then return end
+  used.calls, used.unpriced = 1, hold.unpriced
+  add_to_history(job, id, hold, used)
 end
 
--- The largest amount by which a model's calls passed their bound in the past day, kept by the hour.
-local function recent_excess(model)
+-- The largest amount by which a model's calls passed their bound in the past day. Models that share a label keep
+-- apart, each hour's under the hour and the model's name.
+local function recent_excess(model, name)
   local worst = { usd = 0, tokens = 0 }
-  for hour, excess in pairs(model.excess) do
-    if now / 3600000 - tonumber(hour) > 25 then
-      model.excess[hour] = nil
-    else
+  for key, excess in pairs(model.excess) do
+    if now / 3600000 - excess.hour > 25 then
+      touch(model).excess[key] = nil
+    elseif excess.name == name then
       worst.usd, worst.tokens = max(worst.usd, excess.usd), max(worst.tokens, excess.tokens)
     end
   end
@@ -101,23 +103,16 @@ local function recent_excess(model)
 end
 
 local function record_overrun(job, hold, used)
-  local model, hour = models[job.label], tostring(math.floor(now / 3600000))
+  local model, hour = models[job.label], math.floor(now / 3600000)
   model.excess = model.excess or {}
-  local worst = model.excess[hour] or { usd = 0, tokens = 0 }
-  model.excess[hour] = {
+  local worst = model.excess[hour .. hold.model] or { usd = 0, tokens = 0 }
+  model.excess[hour .. hold.model] = {
+    hour = hour,
+    name = hold.model,
     usd = max(worst.usd, used.cost - hold.usd + (hold.extra and hold.extra.usd or 0)),
     tokens = max(worst.tokens, used.input + used.output - hold.tokens + (hold.extra and hold.extra.tokens or 0)),
   }
   add(model, 'overruns', 1)
-end
-
--- What admission and the lowered cap go by.
-local function learn_costs(job, used)
-  local batch, row = records[job.batch], records[job.root or job.id]
-  add(batch, 'calls', 1)
-  if (row.spent_usd or 0) > (batch.dearest_usd or 0) then batch.dearest_usd = row.spent_usd end
-  if (row.spent_tokens or 0) > (batch.dearest_tokens or 0) then batch.dearest_tokens = row.spent_tokens end
-  if used and used.output > (batch.longest_reply or -1) then batch.longest_reply = used.output end
 end
 
 -- `settlement` is { hold, used }, { hold, unconfirmed = true }, or only { hold } when nothing was billed.
@@ -128,33 +123,31 @@ local function settle(job, settlement)
   touch(job).holds[settlement.hold] = nil
   if not next(job.holds) then job.holds = nil end
 
-  local payers = payers_of[job]
-  if not hold.charged then release(payers, hold) end
+  if not hold.charged then release(payers_of[job], hold) end
   if (hold.charged or false) ~= (settlement.unconfirmed or false) then
-    charge(job, payers, hold, hold.charged and -1 or 1)
+    charge(job, settlement.hold, hold, hold.charged and -1 or 1)
   end
-  if used then book(job, payers, hold, used) end
+  if used then book(job, settlement.hold, hold, used) end
   if used and hold.cap and (used.cost > hold.usd or used.input + used.output > hold.tokens) then
     record_overrun(job, hold, used)
   end
-  if job.batch and settlement.replied then learn_costs(job, used) end
+  if used then learn_call(job, used, settlement.was_cut) end
 
   local throttle = hold.throttle and records[hold.throttle]
   if throttle and throttle.tokens_per_minute and not settlement.unconfirmed then
     add(throttle, 'tokens', hold.likely_tokens - (used and used.input + used.output or 0))
   end
-  local provider = settlement.replied and records[settlement.replied]
-  if provider and provider.failed_at then clear_failures(provider) end
+  local breaker = settlement.replied and records[settlement.replied]
+  if breaker then record_success(breaker, hold.is_probe) end
 end
 
 -- The run is gone, and its requests may have been billed. Each hold stays on record for one late correction.
 local function charge_open_holds(job)
-  for _, hold in pairs(job.holds or {}) do
+  for id, hold in pairs(job.holds or {}) do
     if not hold.charged then
       hold.charged = true
-      local payers = payers_of[touch(job)]
-      release(payers, hold)
-      charge(job, payers, hold, 1)
+      release(payers_of[touch(job)], hold)
+      charge(job, id, hold, 1)
     end
   end
 end

@@ -1,7 +1,8 @@
--- Who in a line may go. A job keeps its place from the time it is called until it has its hold.
+-- Who in a line may go. The dispatcher calls waiting jobs as room comes free, and that room is promised to them until
+-- they have taken it. An account's `promised` is { usd, tokens, calls, likely_tokens }.
 --@include accounts throttle
 
-local LINE_HEAD = 128
+local NOBODY = { usd = 0, tokens = 0, calls = 0, likely_tokens = 0 }
 
 -- A need that has outgrown the budget takes all that is left, and then shrinks.
 local function fits_budget(account, unit, ahead, need)
@@ -15,25 +16,8 @@ local function fits(account, ahead, need)
     and (not account.budget_tokens or fits_budget(account, TOKENS, ahead.tokens, need.tokens))
 end
 
-local function nobody_ahead()
-  return { usd = 0, tokens = 0, calls = 0, likely_tokens = 0 }
-end
-
-local function step_ahead(ahead, need)
-  ahead.usd, ahead.tokens = ahead.usd + need.usd, ahead.tokens + need.tokens
-  ahead.calls, ahead.likely_tokens = ahead.calls + 1, ahead.likely_tokens + need.likely_tokens
-end
-
-local NOBODY = nobody_ahead()
-
-local function fits_after_elders(account, job, need)
-  if not account.waiters then return fits(account, NOBODY, need) end
-  local ahead, line = nobody_ahead(), prefix .. account.id .. ':line'
-  for _, id in ipairs(redis.call('ZRANGE', line, 0, job.rank, 'BYSCORE', 'LIMIT', 0, LINE_HEAD + 1)) do
-    local waiter = records[id]
-    if waiter.rank == job.rank and id >= job.id then break end
-    step_ahead(ahead, waiter.need)
-    if ahead.calls > LINE_HEAD or not fits(account, ahead, need) then return false end
-  end
-  return fits(account, ahead, need)
+local function may_go(account, job, need)
+  -- One that has been called from any line has had its wait, and two lines must not send it to and fro.
+  if job.called then return fits(account, NOBODY, need) end
+  return not account.lines and fits(account, account.promised or NOBODY, need)
 end

@@ -1,30 +1,52 @@
 -- Where a job waits without a worker's slot, other than for a time, its caller or its sub-agents:
---   a line     for other calls' holds or a rate limit, oldest job first
+--   a backlog  until its lane admits it
+--   a line     for other calls' holds, a rate limit or a breaker; each key has its own, and they take turns
+--   short      for room to reserve, after it has started; those that have spent the most go first
 --   paused     until an account's budget is raised, its period turns, or its pause is lifted
---   a backlog  a row, until its batch admits it
 -- Paused jobs are listed only in the archive, by their account and the ticket that they drew there.
---@include job-status accounts
+--@include job-status
+
+local function line_key(account_id, key_id)
+  return prefix .. account_id .. ':line:' .. key_id
+end
+
+local function promise(account, need, sign)
+  local promised = account.promised or { usd = 0, tokens = 0, calls = 0, likely_tokens = 0 }
+  for _, field in ipairs({ 'usd', 'tokens', 'likely_tokens' }) do promised[field] = promised[field] + sign * need[field] end
+  promised.calls = promised.calls + sign
+  touch(account).promised = promised.calls > 0 and promised or nil
+end
+
+local function step_out_of_line(job, account)
+  local key_id, lane = key_id_of(job), lane_of(job)
+  redis.call('ZREM', line_key(account.id, key_id), job.id)
+  local line = touch(account).lines[key_id]
+  line.length = line.length - 1
+  if line.length == 0 then account.lines[key_id] = nil end
+  if not next(account.lines) then account.lines = nil end
+  add(lane, 'in_line', -1)
+  if not lane.in_line then lane.last_place = nil end
+end
 
 local function leave_line(job)
   if not job.line then return end
-  local account = records[job.line]
-  redis.call('ZREM', prefix .. job.line .. ':line', job.id)
-  if account then add(account, 'waiters', -1) end
+  if job.called then promise(records[job.line], job.need, -1) else step_out_of_line(job, records[job.line]) end
   job.line, job.need, job.called = nil, nil, nil
 end
 
 -- Ends the current run and takes the job out of wherever it waits. Older queue entries become stale.
 local function detach(job)
   leave_line(job)
-  if job.in_backlog then redis.call('ZREM', prefix .. job.batch .. ':backlog', job.id) end
+  if job.in_backlog then redis.call('ZREM', prefix .. lane_of(job).id .. ':backlog', job.id) end
+  if job.short_at then add(records[job.short_at], 'short', -redis.call('ZREM', prefix .. job.short_at .. ':short', job.id)) end
   if job.seated then add(records[job.seats.id], 'in_flight', -1) end
   job.attempt, job.awaiting, job.pending, job.seated = nil, nil, nil, nil
-  job.paused_by, job.ticket, job.in_backlog = nil, nil, nil
+  job.paused_by, job.ticket, job.in_backlog, job.short_at = nil, nil, nil, nil
   add(job, 'wake', 1)
 end
 
 local function forget_tries(job)
-  job.takeovers, job.failures, job.timeouts, job.tool_tries = nil, nil, nil, nil
+  job.takeovers, job.failures, job.timeouts, job.tool_tries, job.has_failed = nil, nil, nil, nil, nil
 end
 
 -- The pool or the batch whose pause keeps this job from going on.
@@ -33,20 +55,41 @@ local function halted_account(batch)
   return pool and pool.halt and pool or batch and batch.halt and batch
 end
 
+-- All of a key's rows stand behind its single jobs.
+local ROWS_BEHIND = 1e12
+
+-- Each lane's places rise by one from the place that was last called, so a long lane does not hold up a short one.
 local function join_line(job, account, need, detail)
+  -- A job that has begun goes on before its lane's new ones, unless its last try failed: another may fare better.
+  local goes_first = (job.turns or job.called) and not job.has_failed
   detach(job)
+  local key_id, lane = key_id_of(job), lane_of(job)
+  touch(account).lines = account.lines or {}
+  local line = account.lines[key_id] or { length = 0, place = 0, turn = account.turn or 0 }
+  account.lines[key_id], line.length = line, line.length + 1
+  touch(lane).last_place = max(lane.last_place or 0, line.place) + 1
+  add(lane, 'in_line', 1)
   job.line, job.need = account.id, need
-  add(account, 'waiters', 1)
-  redis.call('ZADD', prefix .. account.id .. ':line', job.rank, job.id)
+  local place = (goes_first and line.place or lane.last_place) + (job.batch and ROWS_BEHIND or 0)
+  redis.call('ZADD', line_key(account.id, key_id), place, job.id)
   redis.call('ZADD', prefix .. 'lines', 'NX', 0, account.id)
   set_status(job, 'queued', detail)
+end
+
+local function stand_back(job, account)
+  detach(job)
+  job.short_at = account.id
+  add(account, 'short', 1)
+  redis.call('ZADD', prefix .. account.id .. ':short', -invested(records[job.root or job.id], TOKENS), job.id)
+  redis.call('ZADD', prefix .. 'lines', 'NX', 0, account.id)
+  set_status(job, 'queued', 'Jobs that are further on finish first, as the budget may not see all of them through.')
 end
 
 local function pause(job, account, detail)
   detach(job)
   add(note(account), 'tickets', 1)
   job.paused_by, job.ticket = account.id, account.tickets
-  if account.per then redis.call('ZADD', prefix .. 'releases', 'LT', period_end(account), account.id) end
+  if account.day then redis.call('ZADD', prefix .. 'releases', 'LT', period_end(account) or 'inf', account.id) end
   set_status(job, 'paused', detail)
 end
 
@@ -56,18 +99,19 @@ local function halt_for_fault(job, batch, detail)
   pause(job, batch, detail)
 end
 
-local function list_in_backlog(row)
-  row.in_backlog = true
-  redis.call('ZADD', prefix .. row.batch .. ':backlog', row.row, row.id)
-  redis.call('ZADD', prefix .. 'feeding', 'NX', 0, row.batch)
-  rest(row)
+local function list_in_backlog(root)
+  local lane = lane_of(root)
+  root.in_backlog = true
+  redis.call('ZADD', prefix .. lane.id .. ':backlog', root.row or root.created_at, root.id)
+  list_as_hungry(lane)
+  if root.row then rest(root) end
 end
 
-local function join_backlog(row, detail)
-  detach(row)
-  set_status(row, 'queued', detail)
-  set_admitted(row, false)
-  list_in_backlog(row)
+local function join_backlog(root)
+  detach(root)
+  set_status(root, 'queued')
+  set_admitted(root, false)
+  list_in_backlog(root)
 end
 
 -- Asks for the jobs that this account has paused so far to be let go. Any that pause again draw later tickets.

@@ -11,6 +11,7 @@ local function describe_shortfall(job, account, need)
   local owner = account == job and "The job's"
     or account.id == job.batch and "The batch's"
     or account.id == 'pool' and "The pool's"
+    or account.kind == 'customer' and "The customer's"
     or account.kind == 'key' and 'The key ' .. string.sub(account.id, #'key:' + 1) .. "'s"
     or "The parent job's"
   return string.format(

@@ -1,5 +1,5 @@
 -- The frame of every script that a run sends. Whatever the run has done since its last script rides along:
--- args.settlements, args.counts (sent when the job has made progress), args.tool_outcomes, and log entries as payloads.
+-- args.settlements, args.counts (sent when the job has made progress), args.reports, and log entries as payloads.
 --
 -- The run's token is the fence. Its scripts are numbered, and a second delivery gets the first one's reply.
 --@include ending
@@ -18,15 +18,14 @@ local function count_work(job, counts)
   if counts.turns then add(models[job.label], 'turns', counts.turns) end
 end
 
-local function watch_tools(job, batch, outcomes)
-  for i = 1, #outcomes do
-    local outcome = outcomes[i]
-    if not outcome.cause then
-      if batch.streaks then end_streak(batch, 'tool:' .. outcome.tool) end
-    elseif outcome.will_retry or batch.last_tool_failure ~= job.id then
-      -- One job that makes the same mistake over and over says nothing about the tool.
-      batch.last_tool_failure = job.id
-      extend_streak(batch, 'tool:' .. outcome.tool, outcome.cause, 1, outcome.detail)
+-- Each is { breaker, failure }, or for a success { breaker, is_probe }.
+local function tell_breakers(job, reports)
+  for i = 1, #reports do
+    local report = reports[i]
+    if report.failure then
+      record_failure(load_or_create(report.breaker, 'throttle'), job, report.failure)
+    elseif records[report.breaker] then
+      record_success(records[report.breaker], report.is_probe)
     end
   end
 end
@@ -36,7 +35,7 @@ local SAVED, FENCED = { 'saved' }, { 'fenced' }
 -- A hold is its own reply, which need not be stored beside it.
 local function reply_of(job)
   local hold = job.holds and job.holds[args.hold]
-  return hold and { 'held', hold.cap or 0, hold.usd, hold.tokens } or job.reply or SAVED
+  return hold and { 'held', hold.cap or 0, hold.usd, hold.tokens, hold.is_probe and 1 or 0 } or job.reply or SAVED
 end
 
 -- `act` returns the reply, or nothing for 'saved' or 'held'.
@@ -55,10 +54,10 @@ local function step(act)
   end
   append_payloads(job)
   if counts then
-    if job.takeovers or job.failures or job.timeouts or job.tool_tries then forget_tries(job) end
+    if job.takeovers or job.failures or job.timeouts or job.tool_tries or job.has_failed then forget_tries(job) end
     count_work(job, counts)
   end
-  if batch and args.tool_outcomes then watch_tools(job, batch, args.tool_outcomes) end
+  if args.reports then tell_breakers(job, args.reports) end
 
   touch(job).seq, job.stepped_at = args.seq, now
   job.reply = act and act(job, batch)

@@ -1,15 +1,5 @@
--- The record of a provider or a tool that all workers share: its rate limits, calls in flight, and recent failures.
-
--- So many different jobs failing in a row means that the provider is down, not that one request is bad.
-local OUTAGE_STREAK = 5
-
-local function is_failing(throttle)
-  return throttle.failed_at and now - max(throttle.failed_at, throttle.blocked_until or 0) < 120000
-end
-
-local function is_down(throttle)
-  return is_failing(throttle) and (throttle.streak or 0) >= OUTAGE_STREAK
-end
+-- The record of a provider or a tool that all workers share: its rate limits, its calls in flight, and its breaker.
+--@include breaker
 
 -- Providers may enforce a minute's limit by the second, and a refusal stops everyone for a while. So buckets fill a
 -- little below the rate and hold only a moment's worth. Tokens may run into debt, as a call's size is known afterwards.
@@ -31,7 +21,7 @@ end
 local function lets_through(throttle, ahead)
   if now < (throttle.blocked_until or 0) then return false end
   refill(throttle)
-  return (throttle.in_flight or 0) + ahead.calls < (is_down(throttle) and 1 or throttle.max_concurrent or math.huge)
+  return (throttle.in_flight or 0) + ahead.calls < (is_open(throttle) and 1 or throttle.max_concurrent or math.huge)
     and (not throttle.requests_per_minute or throttle.requests >= ahead.calls + 1)
     and (not throttle.tokens_per_minute or throttle.tokens >= ahead.likely_tokens)
 end
@@ -40,15 +30,4 @@ local function enter_throttle(throttle, likely_tokens)
   add(throttle, 'in_flight', 1)
   if throttle.requests_per_minute then add(throttle, 'requests', -1) end
   if throttle.tokens_per_minute then add(throttle, 'tokens', -likely_tokens) end
-end
-
-local function clear_failures(throttle)
-  touch(throttle)
-  throttle.failed_at, throttle.failing_since, throttle.streak, throttle.level, throttle.last_job = nil, nil, nil, nil, nil
-end
-
--- So that whoever reads the job or its batch can be told until when the provider has asked it to wait.
-local function note_wait(job, batch, provider)
-  job.provider = provider.id
-  if batch then touch(batch).provider = provider.id end
 end

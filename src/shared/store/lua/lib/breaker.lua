@@ -1,0 +1,81 @@
+-- One breaker for each provider and tool, shared by the pool. It opens when several jobs fail in a row. From then on
+-- one call at a time goes out, with longer and longer gaps, until one succeeds.
+--@include batch-status
+
+-- Trouble that nobody has met for this long is over.
+local FORGET_MS = 120000
+
+local function is_failing(breaker)
+  return breaker.failed_at and now - max(breaker.failed_at, breaker.blocked_until or 0) < FORGET_MS
+end
+
+local function is_open(breaker)
+  return breaker.open and is_failing(breaker)
+end
+
+local function close_breaker(breaker)
+  for id in pairs(breaker.batches or {}) do
+    local batch = records[id]
+    if batch and batch.outage then
+      batch.outage = nil
+      review(batch)
+    end
+  end
+  touch(breaker).closed_at, breaker.down_until = now, breaker.open and now or breaker.down_until
+  for _, field in ipairs({ 'open', 'failed_at', 'failing_since', 'streak', 'cause', 'last_job', 'level', 'batches' }) do
+    breaker[field] = nil
+  end
+end
+
+-- A call that began before an outage, and ends well during it, does not show that the outage is over.
+local function record_success(breaker, was_probe)
+  if breaker.failed_at and (was_probe or breaker.limited or not is_open(breaker)) then close_breaker(breaker) end
+end
+
+-- A probe that may be billed, or that may cost its job, is sent less often as an outage goes on.
+local function backoff_ms(level, failure, failing_ms)
+  local longest = min(max(15000, (failing_ms or 0) / 4), failure.costly and 900000 or 60000)
+  return math.floor(min(250 * 2 ^ min(level, 20), longest) * (0.5 + (failure.jitter or 1) / 2))
+end
+
+-- So that whoever reads the job or its batch can be told what it waits for.
+local function note_wait(job, breaker)
+  job.waits_at = breaker.id
+  local batch = job.batch and records[job.batch]
+  if not batch then return end
+  touch(batch).waits_at = breaker.id
+  if not breaker.open then return end
+  touch(breaker).batches = breaker.batches or {}
+  breaker.batches[batch.id] = true
+end
+
+-- `failure` is a BreakerFailure of runs.ts.
+local function record_failure(breaker, job, failure)
+  if breaker.failed_at and not is_failing(breaker) then close_breaker(breaker) end
+  if breaker.cause ~= failure.cause then breaker.streak, breaker.last_job = nil, nil end
+  -- A few rows that fail every time, and are all that is left of their batch, must not add up to an outage.
+  if breaker.last_job ~= job.id and not failure.again then add(breaker, 'streak', 1) end
+  touch(breaker).failed_at, breaker.failing_since, breaker.last_job = now, breaker.failing_since or now, job.id
+  breaker.cause, breaker.detail, breaker.limited = failure.cause, failure.detail, failure.limited
+  breaker.open = breaker.open or (breaker.streak or 0) >= failure.threshold or nil
+
+  local blocked_until, failing_ms = breaker.blocked_until or 0, now - breaker.failing_since
+  if failure.retry_after_ms then
+    breaker.blocked_until = max(blocked_until, now + failure.retry_after_ms)
+  elseif (breaker.open or failure.limited) and now >= blocked_until then
+    -- Calls that were in flight together fail together, and count as one step of the backoff.
+    breaker.blocked_until = now + backoff_ms(breaker.level or 0, failure, failing_ms)
+    add(breaker, 'level', 1)
+  end
+  note_wait(job, breaker)
+  if failing_ms < failure.outage_ms then return end
+  for id in pairs(breaker.batches or {}) do
+    local batch = records[id]
+    if batch and not batch.outage then
+      local name = string.gsub(breaker.id, ':', ' ', 1)
+      batch.outage = 'Every call to the ' .. name .. ' has failed for ' .. math.floor(failing_ms / 1000) .. ' s. '
+        .. 'The batch goes on by itself when one succeeds. ' .. (id == job.batch and failure.private_detail or failure.detail)
+      review(batch)
+    end
+  end
+end

@@ -1,0 +1,90 @@
+-- Finish before starting. Under a shared budget a job that is under way reserves what it will still cost, with its
+-- sub-agents, on every account above it. Others start only in the room that is left. Only holds guarantee a budget.
+--
+-- A job's `share` and an account's `reserved`, which is the sum of the shares under it, have the same fields:
+--   usd, tokens   what is reserved         single_usd, singles   the part that single jobs have
+--   jobs          how many have a share    moving                how many of them do not wait for their caller
+--   invested      the tokens that they have spent
+--@include estimates
+
+local function set_share(root, share)
+  local before = root.share
+  if not before and not share then return end
+  touch(root).share = share
+  local payers = payers_of[root]
+  for i = 2, #payers do
+    local reserved = payers[i].reserved or {}
+    for field, amount in pairs(before or {}) do reserved[field] = (reserved[field] or 0) - amount end
+    for field, amount in pairs(share or {}) do reserved[field] = (reserved[field] or 0) + amount end
+    touch(payers[i]).reserved = reserved.jobs > 0 and reserved or nil
+  end
+end
+
+local function is_under_shared_budget(root)
+  local payers = payers_of[root]
+  for i = 2, #payers do
+    if payers[i].budget_usd or payers[i].budget_tokens then return true end
+  end
+end
+
+local function share_for(root)
+  local usd = max(0, estimate(root, USD) or 0)
+  return {
+    usd = usd,
+    tokens = max(0, estimate(root, TOKENS) or 0),
+    single_usd = not root.batch and usd or nil,
+    singles = not root.batch and 1 or nil,
+    jobs = 1,
+    moving = root.status ~= 'waiting' and 1 or nil,
+    invested = invested(root, TOKENS),
+  }
+end
+
+-- Someone is waiting for a single job, so it need not leave room for rows. They stand back for it instead.
+local function reserved_against(root, reserved, unit)
+  return root.batch and reserved[unit.name] or (unit == USD and reserved.single_usd) or 0
+end
+
+-- The first account that has no room for this share, if any has none. Where nothing moves, one job always may, so that
+-- the last of a budget is used. `is_alone` says whether this is that job.
+local function account_without_room(root, share, is_alone)
+  local payers = payers_of[root]
+  for i = 2, #payers do
+    local account = payers[i]
+    local reserved = account.reserved
+    local is_exempt = not reserved or (is_alone and (reserved.moving or 0) == 0) or (not root.batch and (reserved.singles or 0) == 0)
+    for _, unit in ipairs(is_exempt and {} or UNITS) do
+      if reserved_against(root, reserved, unit) + share[unit.name] > unspent(account, unit) then return account end
+    end
+  end
+end
+
+-- Estimates grow. When an account has promised more than it has, the jobs that have spent the least stand back.
+local function overcommitted_account(root, invested_before)
+  local TOLERANCE = 1.2
+  local payers = payers_of[root]
+  for i = 2, #payers do
+    local account = payers[i]
+    local reserved = account.reserved
+    local others = root.batch and (reserved.moving or 0) - 1 or reserved.singles - 1
+    if others > 0 and invested_before * reserved.jobs <= reserved.invested - root.share.invested + invested_before then
+      for _, unit in ipairs(UNITS) do
+        if reserved_against(root, reserved, unit) > TOLERANCE * unspent(account, unit) then return account end
+      end
+    end
+  end
+end
+
+-- Brings a job's share up to date before a call. Returns the account for whose room it has to wait, if any.
+local function renew_share(root)
+  if not is_under_shared_budget(root) then return set_share(root, nil) end
+  local share, before = share_for(root), root.share
+  if not before then
+    local account = account_without_room(root, share, true)
+    return account or set_share(root, share)
+  end
+  set_share(root, share)
+  local account = overcommitted_account(root, before.invested)
+  if account then set_share(root, nil) end
+  return account
+end
