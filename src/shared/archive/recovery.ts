@@ -8,6 +8,18 @@ import { type Database, SPEND_SUMS, type SpendSums } from './tables.js';
 const REDIS_WAS_LOST =
   'Redis lost its data, and this batch was restored from the database. What was spent in the last moments before that may be missing, and rows that were under way will run again. Continue the batch to run what has no result.';
 
+// The fields that tell of holds, lines and reservations, all of which went with Redis.
+const UNDER_WAY = ['held_usd', 'held_tokens', 'admitted', 'lines', 'promised', 'turn'];
+const JOB_UNDER_WAY = [
+  ...UNDER_WAY,
+  ...['token', 'attempt', 'holds', 'line', 'need', 'called', 'seated', 'awaiting'],
+  ...['share', 'short_at', 'in_backlog', 'unclaimed', 'is_first'],
+];
+const BATCH_UNDER_WAY = [
+  ...UNDER_WAY,
+  ...['present', 'released_tickets', 'cursor', 'reserved', 'short', 'in_line', 'last_place', 'outage', 'scout'],
+];
+
 /** Works out what an empty Redis must be told. For a new archive that is next to nothing. */
 export class Recovery {
   constructor(private readonly db: Database) {}
@@ -36,19 +48,28 @@ export class Recovery {
 
 /** A batch's jobs wait for it to be continued. Nobody would continue a single job, so it is let go at once, to fail. */
 async function pauseJobsUnderWay(tx: Database): Promise<void> {
-  const underWay = tx
+  const open = tx
     .selectFrom('jobs')
-    .select('record')
+    .select(['record', 'status'])
     .where('stop_reason', 'is', null)
-    .where('status', 'in', ['queued', 'running'])
     .where('waits_for', 'is', null);
-  for (const { record } of await underWay.execute()) {
-    const { token, attempt, holds, held_usd, held_tokens, line, admitted, seated, awaiting, ...kept } =
-      JSON.parse(record);
-    const paused = { status: 'paused', paused_by: kept.batch ?? 'pool', ticket: 0, wake: kept.wake + 1 };
-    const job: JobRecord = { ...kept, ...paused, ...(kept.batch ? { detail: REDIS_WAS_LOST } : { lost: true }) };
+  for (const { record, status } of await open.execute()) {
+    const stored = JSON.parse(record);
+    const paused = { status: 'paused', paused_by: stored.batch ?? 'pool', ticket: 0, wake: stored.wake + 1 };
+    const job: JobRecord =
+      status === 'queued' || status === 'running'
+        ? {
+            ...without(stored, JOB_UNDER_WAY),
+            ...paused,
+            ...(stored.batch ? { detail: REDIS_WAS_LOST } : { lost: true }),
+          }
+        : without(stored, ['share']);
     await tx.updateTable('jobs').set(columnsOf(job)).where('id', '=', job.id).execute();
   }
+}
+
+function without<Stored extends object>(record: Stored, fields: readonly string[]): Stored {
+  return Object.fromEntries(Object.entries(record).filter(([field]) => !fields.includes(field))) as Stored;
 }
 
 async function standingAccounts(tx: Database): Promise<StandingRecord[]> {
@@ -77,9 +98,7 @@ async function openBatches(tx: Database): Promise<Arrival[]> {
   const open = tx.selectFrom('batches').where('status', 'in', BATCH_STATUSES).where('ended_at', 'is', null);
   const batches: Arrival[] = [];
   for (const { record, spec, about } of await open.select(['record', 'spec', 'about']).execute()) {
-    const { held_usd, held_tokens, admitted, present, waiters, released_tickets, cursor, ...kept } = JSON.parse(
-      record as string,
-    );
+    const kept = without(JSON.parse(record as string), BATCH_UNDER_WAY);
     const spend = await summed(tx).where('batch', '=', kept.id).executeTakeFirstOrThrow();
     const batch: BatchRecord = {
       ...kept,

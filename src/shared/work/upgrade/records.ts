@@ -18,7 +18,7 @@ const JOB_FACTS = [
 ];
 const BATCH_FACTS = [
   ...WORK_FACTS,
-  ...['total', 'first', 'guessed_turns', 'never_pause', 'cause', 'cancel_detail', 'cancel_cause'],
+  ...['total', 'first', 'never_pause', 'cause', 'cancel_detail', 'cancel_cause'],
   ...STOP_REASONS.map((reason) => `ended_${reason}`),
 ];
 

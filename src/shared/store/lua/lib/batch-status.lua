@@ -70,7 +70,7 @@ local function update_batch_status(batch)
   if batch.status then add(tally, 'batches_' .. batch.status, -1) end
   add(tally, 'batches_' .. status, 1)
   note(batch).status, batch.finished_at, batch.leaving = status, not open and now or nil, not open or nil
-  batch.idle_since = status == 'paused' and now or nil
+  batch.idle_since = status == 'paused' and (cause == 'budget' and batch.short_until or now) or nil
   redis.call(open and 'SADD' or 'SREM', prefix .. 'open-batches', batch.id)
   if not open then
     notify(batch, 'batch.finished')

@@ -27,7 +27,7 @@ local function pause_for_budget(job, batch, account, detail)
   if batch then
     -- Rows that are too large cost nothing to pass over. Three that ran dry halfway mean that the money is gone.
     extend_streak(batch, 'budget', account.id, job.spent_tokens and 7 or 1, detail)
-    batch.shortfall, batch.short_of_own = detail, account == batch
+    batch.shortfall, batch.short_of_own, batch.short_until = detail, account == batch, period_end(account)
   end
   pause(job, account, detail)
 end

@@ -70,7 +70,8 @@ local function set_status(job, status, detail)
   count_status(job, from, status)
   if from == 'running' then add(job, 'ran_ms', max(0, now - job.ran_since)) end
   job.ran_since = status == 'running' and now or nil
-  job.idle_since = IDLE[status] and not job.parent and now or nil
+  -- Work that waits for a period to turn is not idle before it has.
+  job.idle_since = IDLE[status] and not job.parent and (status == 'paused' and job.paused_until or now) or nil
   if IDLE[status] then
     append_event(job, 'job.' .. status, status == 'waiting' and ',"pending_tool_calls":' .. (job.pending or '[]') or nil)
     notify(job, 'job.' .. status)
@@ -100,6 +101,7 @@ function follow_children(job)
   elseif seen.running or seen.queued then
     set_status(job, 'running', 'Its sub-agents are at work.')
   elseif seen.paused then
+    job.paused_until = seen.paused.paused_until
     set_status(job, 'paused', seen.paused.detail)
   else
     job.awaiting = nil

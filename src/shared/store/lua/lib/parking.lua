@@ -41,7 +41,7 @@ local function detach(job)
   if job.short_at then add(records[job.short_at], 'short', -redis.call('ZREM', prefix .. job.short_at .. ':short', job.id)) end
   if job.seated then add(records[job.seats.id], 'in_flight', -1) end
   job.attempt, job.awaiting, job.pending, job.seated = nil, nil, nil, nil
-  job.paused_by, job.ticket, job.in_backlog, job.short_at = nil, nil, nil, nil
+  job.paused_by, job.ticket, job.paused_until, job.in_backlog, job.short_at = nil, nil, nil, nil, nil
   add(job, 'wake', 1)
 end
 
@@ -88,7 +88,7 @@ end
 local function pause(job, account, detail)
   detach(job)
   add(note(account), 'tickets', 1)
-  job.paused_by, job.ticket = account.id, account.tickets
+  job.paused_by, job.ticket, job.paused_until = account.id, account.tickets, period_end(account)
   if account.day then redis.call('ZADD', prefix .. 'releases', 'LT', period_end(account) or 'inf', account.id) end
   set_status(job, 'paused', detail)
 end
