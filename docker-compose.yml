@@ -15,11 +15,13 @@ x-stipend: &stipend
     PORT: "3000"
     STIPEND_WORKER_PORT: "9464"
     REDIS_URL: redis://redis:6379
+    DATABASE_URL: postgres://stipend@postgres:5432/stipend
     GRAFANA_PASSWORD: "" # It is in .env, but is none of Stipend's business.
   volumes: [./deploy/stipend:/etc/stipend:ro]
   networks: [default, store]
   depends_on:
     redis: { condition: service_healthy }
+    postgres: { condition: service_healthy }
 
 x-probe: &probe
   interval: 10s
@@ -39,6 +41,21 @@ services:
     healthcheck:
       <<: *probe
       test: redis-cli ping | grep -q PONG
+
+  postgres:
+    image: postgres:17-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: stipend
+      POSTGRES_DB: stipend
+      POSTGRES_HOST_AUTH_METHOD: trust
+    shm_size: 256mb
+    volumes: [postgres:/var/lib/postgresql/data]
+    networks: [store]
+    healthcheck:
+      <<: *probe
+      # Over TCP, because the server that sets up a new volume listens only on its socket.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=stipend]
 
   api:
     <<: *stipend
@@ -85,10 +102,11 @@ secrets:
   metrics_key: { environment: STIPEND_METRICS_KEY }
 
 networks:
-  # Redis has no password, so only Stipend's own containers can reach it.
+  # Redis and PostgreSQL have no password, so only Stipend's own containers can reach them.
   store: { internal: true }
 
 volumes:
   redis:
+  postgres:
   prometheus:
   grafana:
