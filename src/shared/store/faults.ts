@@ -3,9 +3,10 @@ export const SHARE_FOR_NEW_WORK = 0.8;
 
 export const REDIS_AWAY = 'Redis is not answering.';
 export const REDIS_NEARLY_FULL = 'Redis is nearly full: it has used 80% of its maxmemory.';
+export const REDIS_FULL = 'Redis is full: it has used all of its maxmemory.';
 
 const FAULTS: [RegExp, string][] = [
-  [/^OOM/, 'Redis is full: it has used all of its maxmemory.'],
+  [/^OOM/, REDIS_FULL],
   [/^MISCONF/, 'Redis cannot write to its disk, which may be full.'],
   [/^(READONLY|NOREPLICAS|MASTERDOWN)/, 'Redis is read-only.'],
   [

@@ -39,13 +39,14 @@ export class Feed {
     private readonly redis: Redis,
   ) {}
 
-  /** The oldest entries, with the feed's record as of the same moment. */
+  /** The oldest entries, and then the feed's record, which so tells of any that had been dropped before them. */
   async oldest(count: number): Promise<{ record: FeedRecord | undefined; entries: FeedEntry[] }> {
-    const [record, entries] = await repliesOf(
-      this.redis.multi().getBuffer(keys.record('feed')).xrangeBuffer(keys.changes, '-', '+', 'COUNT', count),
-    );
+    const [entries, record] = await Promise.all([
+      this.redis.xrangeBuffer(keys.changes, '-', '+', 'COUNT', count),
+      this.redis.getBuffer(keys.record('feed')),
+    ]);
     return {
-      record: unpackRecord('feed', record as Buffer | null),
+      record: unpackRecord('feed', record),
       entries: (entries as [Buffer, [Buffer, Buffer]][]).map(([position, [, items]]) => ({
         position: position.toString(),
         items: () => unpackr.unpackMultiple(items),
@@ -70,10 +71,10 @@ export class Feed {
     return unpackRecord<FeedRecord>('feed', await this.redis.getBuffer(keys.record('feed')))?.departures ?? 0;
   }
 
-  /** In one transaction, so that no log is trimmed between reading where it starts and reading it. */
+  /** A log is trimmed meanwhile only if another process has moved the archive on, which then refuses this reading. */
   async contents(ids: readonly string[]): Promise<JobContent[]> {
     if (ids.length === 0) return [];
-    const commands = this.redis.multi().mgetBuffer(ids.flatMap((id) => [keys.record(id), keys.spec(id)]));
+    const commands = this.redis.pipeline().mgetBuffer(ids.flatMap((id) => [keys.record(id), keys.spec(id)]));
     for (const id of ids) commands.lrangeBuffer(keys.log(id), 0, -1);
     const [texts, ...logs] = (await repliesOf(commands)) as [(Buffer | null)[], ...Buffer[][]];
     return ids.map((id, i) => ({
@@ -86,6 +87,11 @@ export class Feed {
   async forget(archive: string, position: string, work: readonly (JobRecord | BatchRecord)[]): Promise<void> {
     const flat = work.flatMap((record) => [record.id, record.version ?? 0, ('logged' in record && record.logged) || 0]);
     await this.scripts.run('forget', { archive, position, work: flat });
+  }
+
+  /** Puts these jobs on the feed, so that their logs move to the archive. */
+  async shedLogs(jobs: readonly string[]): Promise<void> {
+    await this.scripts.run('report', { crowded: true, jobs });
   }
 
   async seed(seed: Seed): Promise<void> {

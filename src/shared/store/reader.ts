@@ -12,16 +12,18 @@ export function unpackRecord<Kind>(id: string, packed: Buffer | null | undefined
   return packed ? ({ ...unpackr.unpack(packed), id } as Kind) : undefined;
 }
 
-/** ioredis returns the errors of a transaction's commands, or wraps them, instead of throwing them. */
+/** ioredis returns the errors of a pipeline's commands instead of throwing them. */
 export async function repliesOf(commands: ChainableCommander): Promise<unknown[]> {
-  const replies = await commands.exec().catch((error) => Promise.reject(error.previousErrors?.[0] ?? error));
-  return (replies ?? []).map(([error, reply]) => {
+  return ((await commands.exec()) ?? []).map(([error, reply]) => {
     if (error) throw error;
     return reply;
   });
 }
 
-/** Reads what is in Redis. Work that is not there may be in the archive. */
+/**
+ * Reads what is in Redis. Work that is not there may be in the archive.
+ * No reading uses MULTI, which a full Redis refuses, and it is by being read that work leaves.
+ */
 export class Reader {
   constructor(private readonly redis: Redis) {}
 
@@ -51,26 +53,26 @@ export class Reader {
     const tail: string[] = [];
     for (let [end, knownStart] = [to, 0]; end > Math.max(from, knownStart); ) {
       const first = Math.max(from, knownStart, end - LOG_PAGE);
-      const [packed, page] = await repliesOf(
-        this.redis
-          .multi()
-          .getBuffer(keys.record(jobId))
-          .lrange(keys.log(jobId), first - knownStart, end - 1 - knownStart),
-      );
-      const record = unpackRecord<JobRecord>(jobId, packed as Buffer | null);
+      const [page, record] = await Promise.all([
+        this.redis.lrange(keys.log(jobId), first - knownStart, end - 1 - knownStart),
+        this.record<JobRecord>(jobId),
+      ]);
       if (!record) break;
-      // The page is the one that was meant only if the list began where it was thought to.
+      // The page is the one that was meant only if the list, afterwards, still begins where it was thought to.
       if ((record.log_start ?? 0) !== knownStart) knownStart = record.log_start ?? 0;
       else {
-        tail.unshift(...(page as string[]));
+        tail.unshift(...page);
         end = first;
       }
     }
     return tail;
   }
 
-  backlogLength(batchId: string): Promise<number> {
-    return this.redis.zcard(keys.backlog(batchId));
+  /** The jobs that have some of their log here, in pages. It walks every key, so it is for emergencies. */
+  async *jobsWithLogs(): AsyncGenerator<string[]> {
+    const [before = '', after = ''] = keys.log('*').split('*');
+    for await (const found of this.redis.scanStream({ match: keys.log('*'), count: 1000 }))
+      yield found.map((key: string) => key.slice(before.length, -after.length));
   }
 
   async openBatchIds(): Promise<string[]> {
@@ -92,10 +94,10 @@ export class Reader {
   /** How much of its `maxmemory` Redis uses, from 0 to about 1. It is 0 where there is no limit. */
   async memoryShare(): Promise<number> {
     const info = await this.redis.info('memory');
-    const [used = 0, most = 0] = ['used_memory', 'maxmemory'].map((name) =>
-      Number(new RegExp(`^${name}:(\\d+)`, 'm').exec(info)?.[1]),
+    const [used = 0, uncounted = 0, most = 0] = ['used_memory', 'mem_not_counted_for_evict', 'maxmemory'].map((name) =>
+      Number(new RegExp(`^${name}:(\\d+)`, 'm').exec(info)?.[1] ?? 0),
     );
-    return most > 0 ? used / most : 0;
+    return most > 0 ? (used - uncounted) / most : 0;
   }
 
   async format(): Promise<number | undefined> {

@@ -87,6 +87,8 @@ export interface BatchRecord extends Work, Counters<JobStatus | `ended_${StopRea
   unstarted?: number;
   /** Queued jobs that wait for their turn in the archive. */
   returning?: number;
+  /** Its rows that are in Redis. */
+  present?: number;
   /** Its next row waits until a shared budget has room to finish it. */
   waits_for_room?: true;
   never_pause?: true;

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DISK_FULL } from '../archive/engine.js';
 import { Refusal } from '../domain/refusal.js';
 import type { Log } from '../log.js';
 import { repeat } from '../repeat.js';
-import { describeRedisFault, REDIS_AWAY, REDIS_NEARLY_FULL, SHARE_FOR_NEW_WORK } from '../store/faults.js';
+import { describeRedisFault, REDIS_AWAY, REDIS_FULL, REDIS_NEARLY_FULL, SHARE_FOR_NEW_WORK } from '../store/faults.js';
+import type { BatchRecord, JobRecord } from '../store/records.js';
 import type { Archiver } from './archiver.js';
 import { RedisIsEmpty, readFeedHead, seedRedis } from './pairing.js';
 import type { Stores } from './stores.js';
@@ -40,11 +42,23 @@ export class Health {
 
   /** Why a store cannot take new work, as of the last look. */
   get trouble(): string | undefined {
-    return this.troubles.redis ?? this.troubles.database;
+    // Both, since a full disk stops a private Redis too, and only the database can name the cause.
+    return [this.troubles.redis, this.troubles.database].filter(Boolean).join(' ') || undefined;
   }
 
-  get databaseTrouble(): string | undefined {
-    return this.troubles.database;
+  /** A full disk can still be read, and is given room by deleting. */
+  get reachesDatabase(): boolean {
+    return !this.troubles.database || this.troubles.database === DISK_FULL;
+  }
+
+  /** What is wrong with a store, if that can keep this work waiting. */
+  holdUpOf(work: JobRecord | BatchRecord): string | undefined {
+    const stopsAll = this.troubles.redis && this.troubles.redis !== REDIS_NEARLY_FULL;
+    if (stopsAll) return `${this.trouble} Work waits, and goes on by itself.`;
+    if (work.kind === 'batch' || work.in_backlog || (work.row && !work.started_at)) return this.holdUp;
+    if (work.log_start && !this.reachesDatabase)
+      return `${this.troubles.database} Part of the transcript is there, so the job may have to wait for it.`;
+    return undefined;
   }
 
   /** Why no new row starts. */
@@ -96,7 +110,10 @@ export class Health {
     this.hasWorker = workers > 0;
     this.isBehind = lagMs > LONGEST_LAG_MS;
     if (lagMs > STEP_IN_LAG_MS) this.archiver.catchUp().catch(() => {});
-    return share >= SHARE_FOR_NEW_WORK ? REDIS_NEARLY_FULL : undefined;
+    if (share < SHARE_FOR_NEW_WORK) return undefined;
+    // A job that waits for room takes no step, so its log must be fetched. That only helps while the feed is moving.
+    if (lagMs <= STEP_IN_LAG_MS) for await (const jobs of store.read.jobsWithLogs()) await store.feed.shedLogs(jobs);
+    return share >= 1 ? REDIS_FULL : REDIS_NEARLY_FULL;
   }
 
   private async lookAtDatabase(): Promise<string | undefined> {

@@ -18,16 +18,12 @@ export async function loadRows(backend: Backend, batchId: string, wanted: number
     const batch = await store.read.record<BatchRecord>(batchId);
     if (!batch) return;
     if (!batch.returning) {
-      const rows = await readNextRows(backend, batch, batch.first ?? batch.total, count);
+      const rows = await readNextRows(backend, batch, Math.min(batch.first ?? Infinity, batch.total), count);
       return store.upkeep.addRows({ batch: batchId, since, ...rows });
     }
     await archiver.catchUp();
-    // The archive also lists those of the backlog that are still in Redis.
-    const listed = await archive.jobs.waitingFor(
-      backlogOf(batchId),
-      batch.total,
-      count + (await store.read.backlogLength(batchId)),
-    );
+    // The archive also lists those that are in Redis: still in the backlog, or admitted since it last heard of them.
+    const listed = await archive.jobs.waitingFor(backlogOf(batchId), batch.total, count + (batch.present ?? 0));
     const live = await store.read.records(listed.map(({ id }) => id));
     const [jobs = []] = portions(listed.filter((_, i) => !live[i]).slice(0, count));
     await store.upkeep.addRows({
@@ -53,7 +49,7 @@ export async function readNextRows(
   const isAll = listed.length < count && numbers.length === listed.length;
   return {
     archived: await newRows(backend, batch, numbers),
-    cursor: isAll ? Math.min(upTo, batch.total) : (numbers.at(-1) ?? 0),
+    cursor: isAll ? upTo : (numbers.at(-1) ?? 0),
   };
 }
 

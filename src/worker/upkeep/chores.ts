@@ -22,7 +22,7 @@ export function startChores(
 
   async function askForTurn(): Promise<void> {
     // A worker that cannot reach the database leaves the chores to one that can.
-    isOurTurn = !backend.health.databaseTrouble && (await store.upkeep.takeTurn('chores', workerId, TURN_MS));
+    isOurTurn = backend.health.reachesDatabase && (await store.upkeep.takeTurn('chores', workerId, TURN_MS));
   }
   void repeat('take a turn at the chores', TURN_MS / 6, askForTurn, signal, log);
   every(250, 'archive changes', () => archiver.catchUp());
