@@ -19,8 +19,7 @@ export async function explainStandstill<Work extends JobRecord | BatchRecord>(
   const waits = new Map(providers.flatMap((provider) => (provider ? [[provider.id, describeWait(provider)]] : [])));
   return records.map((work) => {
     if (work.status !== 'queued' && work.status !== 'running') return work;
-    // Only new rows wait for the stores.
-    const forStores = work.kind === 'batch' || (work.row && !work.started_at) ? health.holdUp : undefined;
+    const forStores = health.holdUpOf(work);
     const forProvider = work.kind === 'batch' || work.status === 'queued' ? waits.get(work.waits_at ?? '') : undefined;
     const forRoom =
       work.kind === 'batch' && work.waits_for_room && !work.running && work.waiting ? WAITS_FOR_ROOM : undefined;
