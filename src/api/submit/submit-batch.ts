@@ -59,7 +59,7 @@ export async function submitBatch(intake: Intake, request: BatchRequest, submitt
   });
 
   // Should this fail, the batch may exist all the same. A worker removes the upload once it is sure that it does not.
-  const id = await create(intake, request, checked, { id: upload.id, ...fingerprint.submission() });
+  const id = await create(intake, request, checked, upload, fingerprint.submission());
   if (id !== upload.id) await upload.abandon();
   intake.dispatchSoon();
   return id;
@@ -105,8 +105,10 @@ function create(
   intake: Intake,
   request: BatchRequest,
   checked: CheckedRows,
-  work: Submission & { id: string },
+  upload: Upload,
+  submission: Submission,
 ): Promise<string> {
+  const work = { id: upload.id, ...submission };
   const { options, neverPause } = request;
   const { usd, tokens } = storedBudget(options.budget ?? {});
   const batch: NewBatch = {
@@ -121,6 +123,6 @@ function create(
   const about: AboutBatch = { metadata: options.metadata ?? {}, webhook_url: options.webhook_url ?? null };
   const shared = stringifyJson(sharedSpec(planOf(request, checked)));
   return acceptOnce(intake, work, (since) =>
-    intake.store.steer.createBatch(batch, shared, stringifyJson(about), since),
+    intake.store.steer.createBatch(batch, shared, stringifyJson(about), since, () => upload.safeForMs),
   );
 }

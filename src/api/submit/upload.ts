@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LEASE_MS } from '../../shared/archive/batches.js';
 import type { BatchPlan, RowData } from '../../shared/domain/batch-plan.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
@@ -12,6 +13,7 @@ const MAX_CHARACTERS = 2_000_000;
 /** Each write renews the upload's lease. */
 const MAX_GATHER_MS = 1000;
 const CLEAN_UP_MS = 500;
+const CLOCK_MARGIN_MS = 2000;
 
 /** The rows of a batch that does not exist yet, on their way into the archive. */
 export class Upload {
@@ -41,6 +43,11 @@ export class Upload {
   async end(plan: BatchPlan, origin: JsonObject | undefined): Promise<void> {
     await this.write({ plan, origin });
     await this.writing;
+  }
+
+  /** For how much longer no worker will take it for dead, less a margin for their clocks. */
+  get safeForMs(): number {
+    return this.lastWriteAt + LEASE_MS - CLOCK_MARGIN_MS - performance.now();
   }
 
   async orAbandon<Result>(work: () => Promise<Result>): Promise<Result> {

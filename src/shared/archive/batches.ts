@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import type { BatchPlan } from '../domain/batch-plan.js';
 import { parseJson, stringifyJson } from '../domain/json.js';
 import type { JsonObject } from '../domain/messages.js';
@@ -7,7 +8,7 @@ import type { Database } from './tables.js';
 import { inStatements } from './tables.js';
 
 /** An upload that has stored nothing for this long is taken for dead. */
-const LEASE_MS = 10_000;
+export const LEASE_MS = 10_000;
 const PURGED_AT_A_TIME = 1000;
 
 export interface BatchListing {
@@ -55,12 +56,14 @@ export class ArchivedBatches {
     });
   }
 
-  async abandonUpload(id: string): Promise<void> {
+  /** With `silentSince`, only if its lease ran out before then and has not been renewed. */
+  async abandonUpload(id: string, silentSince = Number.MAX_SAFE_INTEGER): Promise<void> {
     await this.db
       .updateTable('batches')
       .set({ status: 'removed' })
       .where('id', '=', id)
       .where('status', '=', 'uploading')
+      .where('lease_until', '<', silentSince)
       .execute();
   }
 
@@ -120,10 +123,11 @@ export class ArchivedBatches {
     );
   }
 
-  /** Deletes a removed batch in steps, so that no transaction is long. Returns how many rows it had left. */
+  /** Deletes a removed batch in steps, so that no transaction is long. Returns about how many bytes it had. */
   async purge(id: string): Promise<number> {
     const { db } = this;
     if (!(await this.removed()).includes(id)) return 0;
+    const bytes = await this.bytesOf(id);
     for (;;) {
       const jobs = await db
         .selectFrom('jobs')
@@ -143,8 +147,7 @@ export class ArchivedBatches {
       .orderBy('number', 'desc')
       .limit(1)
       .executeTakeFirst();
-    const rows = last?.number ?? 0;
-    for (let left = rows; left > 0; left -= PURGED_AT_A_TIME) {
+    for (let left = last?.number ?? 0; left > 0; left -= PURGED_AT_A_TIME) {
       await db
         .deleteFrom('batch_rows')
         .where('batch_id', '=', id)
@@ -152,7 +155,16 @@ export class ArchivedBatches {
         .execute();
     }
     await db.deleteFrom('batches').where('id', '=', id).execute();
-    return rows;
+    return bytes;
+  }
+
+  private async bytesOf(id: string): Promise<number> {
+    const { rows } = await sql<{ bytes: number }>`select
+      (select coalesce(sum(bytes), 0) from batch_rows where batch_id = ${id}) +
+      (select coalesce(sum(length(entries)), 0) from jobs join logs on job_id = id where batch_id = ${id}) as bytes`.execute(
+      this.db,
+    );
+    return rows[0]?.bytes ?? 0;
   }
 
   private existing() {

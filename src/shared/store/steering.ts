@@ -37,11 +37,17 @@ export class Steering {
     return this.scripts.run('create-job', { job, archived: [], since, deadline: await this.deadline() }, [spec]);
   }
 
-  async createBatch(batch: NewBatch, spec: string, about: string, since: number): Promise<Acceptance> {
-    return this.scripts.run('create-batch', { batch, archived: [], since, deadline: await this.deadline() }, [
-      spec,
-      about,
-    ]);
+  /** `safeForMs` says for how much longer its rows are sure to be kept without it. */
+  async createBatch(
+    batch: NewBatch,
+    spec: string,
+    about: string,
+    since: number,
+    safeForMs = () => DEADLINE_MS,
+  ): Promise<Acceptance> {
+    // Asked after Redis's clock was read, so that no pause of this process can move the deadline on.
+    const deadline = (await this.deadline()) + Math.min(0, safeForMs() - DEADLINE_MS);
+    return this.scripts.run('create-batch', { batch, archived: [], since, deadline }, [spec, about]);
   }
 
   /** `entry` joins the log of each. Gives a word for each job. */

@@ -12,7 +12,7 @@ import { packSpec, readSharedSpec, readSpecs } from './specs.js';
 
 const CANCELLED_AT_A_TIME = 200;
 /** Below this, the space is used again soon enough by itself. */
-const ROWS_WORTH_RECLAIMING = 10_000;
+const BYTES_WORTH_RECLAIMING = 1_000_000;
 
 /** Returns when every job in it has ended. If this process dies first, a worker ends the rest. */
 export async function cancelWork(
@@ -83,7 +83,7 @@ export async function eraseRow(backend: Backend, row: JobRecord): Promise<boolea
 
 /** Deletes what a removed batch had in the archive. If this process dies first, a worker deletes the rest. */
 export async function purgeBatch({ archive }: Backend, id: string): Promise<void> {
-  if ((await archive.batches.purge(id)) >= ROWS_WORTH_RECLAIMING) await archive.reclaimSpace();
+  if ((await archive.batches.purge(id)) >= BYTES_WORTH_RECLAIMING) await archive.reclaimSpace();
 }
 
 export function stillOpen(id: string): Refusal {

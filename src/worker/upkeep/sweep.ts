@@ -15,10 +15,11 @@ export async function finishCancelling(backend: Backend): Promise<void> {
 /** Deletes removed batches, and the uploads of processes that died. */
 export async function purgeRemoved(backend: Backend): Promise<void> {
   const { archive, archiver } = backend;
-  const silent = await archive.batches.uploadsSilentSince(Date.now());
+  const now = Date.now();
+  const silent = await archive.batches.uploadsSilentSince(now);
   // One of them may have been accepted at the last moment, which the feed would tell.
   if (silent.length > 0) await archiver.catchUp();
-  for (const id of silent) await archive.batches.abandonUpload(id);
+  for (const id of silent) await archive.batches.abandonUpload(id, now);
   for (const id of await archive.batches.removed()) await purgeBatch(backend, id);
 }
 
