@@ -70,7 +70,7 @@ export async function archivePortion(stores: Stores): Promise<string | undefined
   const { position } = portion.at(-1) as ReadEntry;
   const items = portion.flatMap((entry) => entry.items);
   if (applied.length === 0) {
-    const changes = await changesOf(stores, portion, items);
+    const changes = await changesOf(stores, portion, head.archive.position);
     if (!(await archive.changes.apply(changes, head.archive.position, position))) return head.archive.position;
   }
   // Only now, so that a crash in between leaves the work in both stores and not in neither.
@@ -104,14 +104,17 @@ function latest<Kind extends 'job' | 'batch' | 'key' | 'pool'>(items: FeedItem[]
   return [...new Map(records.map((record) => [record.id, record])).values()];
 }
 
-async function changesOf(stores: Stores, portion: ReadEntry[], items: FeedItem[]): Promise<Changes> {
+async function changesOf(stores: Stores, portion: ReadEntry[], archived: string): Promise<Changes> {
+  const items = portion.flatMap((entry) => entry.items);
+  // A Redis that lost its last moments brings older entries again. Its records count, but nothing is added up twice.
+  const news = portion.filter(({ position }) => isBefore(archived, position));
   const created = new Set(items.flatMap((item) => (item.kind === 'batch' && item.version === 1 ? item.id : [])));
   return {
     accounts: [...latest(items, 'pool'), ...latest(items, 'key')],
     batches: await Promise.all(latest(items, 'batch').map((batch) => withTexts(stores, batch, created.has(batch.id)))),
     ...(await withContents(stores, latest(items, 'job'))),
-    spend: items.filter((item) => item.kind === 'spend'),
-    hooks: await hooksOf(stores, portion),
+    spend: news.flatMap((entry) => entry.items.filter((item) => item.kind === 'spend')),
+    hooks: await hooksOf(stores, news),
   };
 }
 

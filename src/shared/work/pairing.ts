@@ -46,8 +46,8 @@ export async function readFeedHead({ store, archive }: Stores): Promise<FeedHead
       before = state.position;
       continue;
     }
-    const isOnFeed = entries.some(({ position }) => position === state.position);
-    if (!isOnFeed && timeAt(state.position) - timeAt(feed.position) > TOLERATED_LOSS_MS)
+    const lastInCommon = entries.findLast(({ position }) => !isBefore(state.position, position)) ?? feed;
+    if (timeAt(state.position) - timeAt(lastInCommon.position) > TOLERATED_LOSS_MS)
       throw new StoresDiffer('Redis is an older copy, and has forgotten spend that the database knows of.');
     return { archive: state, feed, entries };
   }

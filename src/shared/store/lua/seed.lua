@@ -15,5 +15,9 @@ for _, item in ipairs(args.records) do
 end
 for _, id in ipairs(args.releases) do redis.call('ZADD', prefix .. 'releases', 0, id) end
 create(args.feed)
+-- The feed goes on from where the archive stands, even if this Redis's clock is behind that of the last.
+if type(redis.pcall('XADD', prefix .. 'changes', args.feed.position, 'items', '')) == 'string' then
+  redis.call('XDEL', prefix .. 'changes', args.feed.position)
+end
 redis.call('SET', prefix .. 'format', args.format)
 return { 'done' }

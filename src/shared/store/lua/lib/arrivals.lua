@@ -55,6 +55,8 @@ local function reenter(item)
   local work = item.record
   -- Its log stays in the archive, and what is added here follows on from that.
   work.present, work.log_start, work.log_bytes = nil, work.logged, nil
+  -- Work leaves with no holds. Only after Redis was lost can the archive have some, which no run will settle.
+  work.holds = nil
   -- Ended work goes again unless the script reopens it, and so does a customer unless it gets work.
   work.leaving = (work.finished_at or work.kind == 'customer') and true or nil
   note(enter(work, item.spec))
