@@ -40,7 +40,7 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     const night = await begin(context);
     await night.strike(night.proxy.cutAll, 10);
     // A model's hold, a tool's hold, a settlement, a claim, an ending and a dispatch.
-    for (const request of ['is_model', 'tool:send', 'used', 'attempt', 'ending', 'rows_queue']) {
+    for (const request of ['is_model', 'tool:send', 'used', 'attempt', 'ending', 'appetite']) {
       const lost = night.proxy.loseReplyTo(request).then((client) => client.resetAndDestroy());
       await night.strike(() => lost, 25);
     }

@@ -10,7 +10,7 @@ import { until } from '../support/until.js';
 const { CHAOS_SEEDS = '20', CHAOS_FIRST_SEED = '1' } = process.env;
 const FAULTS_PER_SEED = 6;
 const RESUME_MS = 15_000;
-const REQUESTS = ['is_model', 'tool:send', 'used', 'attempt', 'ending', 'rows_queue'];
+const REQUESTS = ['is_model', 'tool:send', 'used', 'attempt', 'ending', 'appetite'];
 
 const resumeTimes: number[] = [];
 

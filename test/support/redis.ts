@@ -1,3 +1,5 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { findRedisServer } from '../../src/cli/redis/find-server.js';
 import { freePort, startProcess, tempFolder } from './processes.js';
@@ -38,6 +40,12 @@ export async function startRedis(settings: Record<string, string> = {}) {
     /** Starts it again on the same port and data, after a kill -9 if it still runs. */
     async restart() {
       await server.stop('SIGKILL');
+      server = await launch();
+    },
+    /** As when its disk was lost. */
+    async restartEmpty() {
+      await server.stop('SIGKILL');
+      rmSync(join(folder, 'appendonlydir'), { recursive: true });
       server = await launch();
     },
     async stop() {

@@ -1,0 +1,96 @@
+import { describe, expect, test } from 'vitest';
+import { freezeDatabase, killDatabase } from '../support/crashes/outages.js';
+import {
+  checkAnswers,
+  poolNanos,
+  startScene,
+  whenExplained,
+  whenOutOfRedis,
+  whenReady,
+  whenUnready,
+} from '../support/crashes/scene.js';
+import { DATABASES, query } from '../support/database.js';
+import { gate } from '../support/gate.js';
+import { rows, workOn } from '../support/jobs.js';
+import { takesTurns } from '../support/pool.js';
+
+const ROWS = 150;
+const OUTAGES = [
+  { database: 'sqlite', is: 'locked', strike: freezeDatabase, says: /database/ },
+  { database: 'postgres', is: 'killed', strike: killDatabase, says: /database is not answering/ },
+  { database: 'postgres', is: 'frozen', strike: freezeDatabase, says: /database is not answering/ },
+] as const;
+
+/** A batch whose first calls are in flight, and stay so until `open`. Most of its rows are still in the database. */
+async function startBatchInFlight(context, database) {
+  const { opened, open } = gate();
+  const scene = await startScene(context, {
+    database,
+    env: { STIPEND_CONCURRENCY: '4' },
+    standIn: { reply: (call) => opened.then(() => takesTurns(1)(call)) },
+  });
+  const { body: batch } = await scene.post('/v1/batches', { jobs: rows(ROWS) });
+  await scene.standIn.waitForCalls(4);
+  return { scene, batch, open };
+}
+
+describe.concurrent('the database', { timeout: 120_000 }, () => {
+  test.for(OUTAGES.filter(({ database }) => DATABASES.includes(database)))(
+    '$database is $is: calls in flight are stored, new rows wait, a process starts, and all goes on',
+    async ({ database, strike, says }, context) => {
+      const { scene, batch, open } = await startBatchInFlight(context, database);
+      const mend = await strike(scene);
+      const late = scene.add('up');
+      await Promise.all([whenExplained(scene, batch, says), whenUnready(scene, says)]);
+      open();
+
+      const standing = await scene.when(batch, ({ counts }) => counts.completed >= 4 && counts.running === 0);
+      expect(standing).toMatchObject({ status: 'running', detail: expect.stringContaining('New rows wait') });
+      const [single, refusal] = await Promise.all([
+        workOn(await late).run({ prompt: 'Alone.' }),
+        scene.post('/v1/batches', { jobs: rows(1) }),
+      ]);
+      expect(single.output).toBe('Answer to Alone.');
+      expect([refusal.status, refusal.body.error.message]).toEqual([503, expect.stringMatching(says)]);
+      expect(scene.standIn.callCount).toBeLessThan(ROWS);
+
+      await mend();
+      await Promise.all([whenReady(scene), whenReady(await late)]);
+      await checkAnswers(scene, batch);
+      await whenOutOfRedis(scene, batch, single);
+      expect([scene.standIn.callCount, await poolNanos(scene)]).toEqual([ROWS + 1, scene.standIn.billNanos]);
+      expect(scene.output()).not.toMatch(/\n\s+at /);
+    },
+  );
+
+  test.for(DATABASES)(
+    '%s is behind, though it answers: new rows wait until it has caught up',
+    async (database, context) => {
+      const { scene, batch, open } = await startBatchInFlight(context, database);
+      await query(scene.databaseUrl, 'alter table jobs rename column output to hidden');
+      const single = await scene.start();
+      await whenExplained(scene, batch, /database is behind/);
+      open();
+      await scene.when(single, ({ status }) => status === 'completed');
+      await scene.when(batch, ({ counts }) => counts.completed >= 4 && counts.running === 0);
+      expect(scene.standIn.callCount).toBeLessThan(ROWS);
+
+      await query(scene.databaseUrl, 'alter table jobs rename column hidden to output');
+      await checkAnswers(scene, batch);
+      expect(scene.standIn.callCount).toBe(ROWS + 1);
+    },
+  );
+
+  test('with no worker, work says so, and goes on when one starts', async (context) => {
+    const scene = await startScene(context, { workers: 0, standIn: { reply: takesTurns(1) } });
+    const job = await scene.start();
+    const { body: batch } = await scene.post('/v1/batches', { jobs: rows(2) });
+    await Promise.all([job, batch].map((work) => whenExplained(scene, work, /No worker is running/)));
+    const worker = await scene.add('worker');
+    await checkAnswers(scene, batch);
+    await scene.atRest(job);
+
+    await worker.stop('SIGKILL');
+    await whenExplained(scene, await scene.start(), /No worker is running/);
+  });
+});
