@@ -40,8 +40,8 @@ local function call_short(account)
   for _, id in ipairs(redis.call('ZRANGE', prefix .. account.id .. ':short', 0, CALLED_AT_A_TIME - 1)) do
     local job = records[id]
     local root = records[job.root or id]
-    local share = root.share or share_for(root)
-    local crowded = not root.share and account_without_room(root, share, true)
+    local share = root.share or may_reserve(root) and share_for(root) or nil
+    local crowded = share and not root.share and account_without_room(root, share, true)
     if crowded == account then return end
     if crowded then
       stand_back(job, crowded)

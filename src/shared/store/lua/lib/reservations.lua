@@ -75,9 +75,15 @@ local function overcommitted_account(root, invested_before)
   end
 end
 
+-- A job can be paused by itself while its sub-agents work on. A share would then keep room, and count as moving, for
+-- work that cannot finish.
+local function may_reserve(root)
+  return root.status ~= 'paused' and not root.in_backlog and is_under_shared_budget(root)
+end
+
 -- Brings a job's share up to date before a call. Returns the account for whose room it has to wait, if any.
 local function renew_share(root)
-  if not is_under_shared_budget(root) then return set_share(root, nil) end
+  if not may_reserve(root) then return set_share(root, nil) end
   local share, before = share_for(root), root.share
   if not before then
     local account = account_without_room(root, share, true)
