@@ -39,8 +39,10 @@ return step(function(job, batch)
   local hold = need_at(call, cap)
   if call.is_model then
     learn_first_hold(root, hold, call.turns)
+    local had_share = root.share
     local crowded = renew_share(root)
     if crowded then return park(stand_back, job, crowded) end
+    if root.share and not had_share then call_back(root) end
   end
   local seats, throttle, suspects = seats_to_take(job), throttle_of(call), suspects_of(job, call)
   local busy = first_busy(job, hold, seats, throttle, suspects)

@@ -122,6 +122,7 @@ local function admit(root, entry, is_poorest_key)
     add(records.pool, 'make_way', 1)
   end
   wake(root, nil, nil, priority)
+  call_back(root)
 end
 
 -- Returns how many it admitted.

@@ -47,8 +47,7 @@ local function call_short(account)
       stand_back(job, crowded)
     else
       set_share(root, share)
-      detach(job)
-      wake(job)
+      call_back(root)
     end
   end
 end

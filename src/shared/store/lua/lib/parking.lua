@@ -85,6 +85,16 @@ local function stand_back(job, account)
   set_status(job, 'queued', 'Jobs that are further on finish first, as the budget may not see all of them through.')
 end
 
+-- A job and its sub-agents have one share. Once they have it, those that stood back must not wait behind jobs that in
+-- turn wait for this share to be given up.
+local function call_back(job)
+  if job.short_at then
+    detach(job)
+    wake(job)
+  end
+  for id in pairs(job.children or {}) do call_back(records[id]) end
+end
+
 local function pause(job, account, detail)
   detach(job)
   add(note(account), 'tickets', 1)
