@@ -27,10 +27,11 @@ for _, id in ipairs(args.jobs) do
 end
 
 local account = records[args.account]
+if account and account.day then standing(account.id) end
 if #args.jobs > 0 or (account and (account.released_tickets or args.ticket) ~= args.ticket) then return { 'done' } end
 if account then touch(account).released_tickets = nil end
 if account and account.day and (account.tickets or 0) > args.ticket then
-  redis.call('ZADD', prefix .. 'releases', period_end(standing(args.account)) or 'inf', args.account)
+  redis.call('ZADD', prefix .. 'releases', period_end(account) or 'inf', args.account)
 else
   redis.call('ZREM', prefix .. 'releases', args.account)
 end

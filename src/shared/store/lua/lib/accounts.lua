@@ -30,11 +30,17 @@ local function totals_of(account)
   return totals
 end
 
+-- While paused jobs are being let go, some pause again. If the terms change before that is over, they go once more.
+local function widen_release(account)
+  if account.released_tickets then touch(account).released_tickets = account.tickets end
+end
+
 -- A customer, a key or the pool, brought up to today.
 local function standing(id)
   local account, today = load_or_create(id, string.match(id, '^%a+')), math.floor(now / DAY_MS)
   if today > (account.day or 0) then
     touch(account).day, account.before_day = today, totals_of(account)
+    widen_release(account)
     if today >= (account.next_month or 0) then
       account.month, account.next_month = month_around(today)
       account.before_month = totals_of(account)
@@ -43,6 +49,7 @@ local function standing(id)
   if account.kind == 'customer' then
     local owner = account.owner and records['key:' .. account.owner]
     local budget = account.own_budget or owner and owner.customer_budget or records.pool.customer_budget or {}
+    if account.budget_usd ~= budget.usd or account.per ~= budget.per then widen_release(account) end
     account.budget_usd, account.per = budget.usd, budget.per
   end
   return account
