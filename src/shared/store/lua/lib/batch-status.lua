@@ -57,6 +57,8 @@ end
 local function update_batch_status(batch)
   local status, detail, cause = 'finished', nil, nil
   local open = open_rows(batch) > 0
+  -- With no job left to wait for it, nothing might ever tell the batch that an outage is over.
+  if not batch.admitted then batch.outage = nil end
   if open and not batch.cancel_detail then
     detail, cause = obstacle(batch)
     status = detail and 'paused' or 'running'
