@@ -4,14 +4,16 @@
 --@include ending
 
 local job = records[args.job]
--- A cancelled job's calls are left to end. That its entry comes again shows that their worker has died.
-if job and job.cancelled_run == args.wake .. ':' .. args.attempt - 1 then charge_open_holds(job) end
-if not job or job.wake ~= args.wake then return { 'stale' } end
+if not job then return { 'stale' } end
 local batch = job.batch and records[job.batch]
-if batch and batch.cancel_detail then
-  cancel(job, batch.cancel_detail)
-  return { 'stale' }
+if batch and batch.cancel_detail and job.wake == args.wake then cancel(job, batch.cancel_detail) end
+-- A cancelled job's calls are left to end. That its entry comes again shows that their worker has died.
+local cancelled_attempt = job.cancelled_runs and job.cancelled_runs[tostring(args.wake)]
+if cancelled_attempt and args.attempt > cancelled_attempt then
+  touch(job).cancelled_runs[tostring(args.wake)] = nil
+  charge_open_holds(job)
 end
+if job.wake ~= args.wake then return { 'stale' } end
 
 if job.token ~= args.token then
   -- A worker that froze before its claim must not take the job back from its successor.
