@@ -19,19 +19,14 @@ beforeEach(async () => {
   await redis.client.flushall();
   await store.feed.seed({
     feed: { id: 'feed', kind: 'feed', archive: 'none', position: '0-0' },
-    records: [],
+    records: [{ record: { id: 'pool', kind: 'pool' } }],
     releases: [],
   });
 });
 
 async function stageBatch(rows, settings = {}) {
   const batch = newId('batch');
-  await store.steer.createBatch(
-    { id: batch, label: 'other', total: rows, guessed_turns: 1, ...settings },
-    '{}',
-    '{}',
-    0,
-  );
+  await store.steer.createBatch({ id: batch, label: 'other', total: rows, ...settings }, '{}', '{}', 0);
   const record = await store.read.record(batch);
   const archived = Array.from({ length: rows }, (_, i) => ({
     record: unstartedRecord(record, i + 1),
@@ -51,6 +46,7 @@ async function step(job, script, args) {
 }
 
 const call = {
+  item: 'fee',
   input_usd: 30,
   input_tokens: 0,
   likely_tokens: 0,
@@ -81,7 +77,7 @@ describe('calls that travel as one command', () => {
 
 async function journalOf(job) {
   await scripts.run('claim', { job, wake: 1, attempt: 1, token: 'run' });
-  return new RedisJournal(store, job, 'run', new Conversation([]), 'm');
+  return new RedisJournal(store, job, 'run', new Conversation([]));
 }
 
 test.each([true, false])('a full Redis stores what rides with a crowd of holds (scripts known: %s)', async (known) => {
@@ -122,30 +118,35 @@ test('a step does not overtake live text that waits for company', async () => {
   expect(heard).toEqual([...'abcd'].map((text) => [1, text]));
 });
 
+const failedCall = {
+  provider: 'provider:down',
+  fault: 'transient',
+  failure: { detail: '503', threshold: 5, jitter: 1, outage_ms: 600_000 },
+};
+
 describe('when every call gets a 503', () => {
-  async function failUntilGivenUp(ids) {
-    const failure = { provider: 'provider:down', fault: 'transient', jitter: 1, outage_ms: 600_000, cause: '503' };
-    for (let tries = 1; ; tries++) {
-      now += 15_000;
-      const words = await Promise.all(ids.map(async (id) => (await step(id, 'back-off', failure))[0]));
-      if (words[0] !== 'parked') return { tries, words };
-    }
+  async function failInTurn(ids) {
+    now += 15_000;
+    return Promise.all(ids.map(async (id) => (await step(id, 'back-off', failedCall))[0]));
   }
 
-  test('a few rows sit it out as an outage', async () => {
-    expect(await failUntilGivenUp((await stageBatch(3)).ids)).toEqual({ tries: 41, words: Array(3).fill('outage') });
+  test('a few rows sit it out as an outage, and their batch says so', async () => {
+    const { batch, ids } = await stageBatch(3);
+    for (let tries = 0; tries < 41; tries++) expect(await failInTurn(ids)).toEqual(Array(3).fill('parked'));
+    expect(await store.read.record(batch)).toMatchObject({ status: 'paused', cause: 'fault' });
   });
 
   test('a lone row is given up after eight tries', async () => {
-    expect(await failUntilGivenUp((await stageBatch(1)).ids)).toEqual({ tries: 8, words: ['exhausted'] });
+    const { ids } = await stageBatch(1);
+    for (let tries = 1; tries < 8; tries++) expect(await failInTurn(ids)).toEqual(['parked']);
+    expect(await failInTurn(ids)).toEqual(['exhausted']);
   });
 });
 
 test('waits for a tool do not use up the tries of the model', async () => {
   const [id] = (await stageBatch(1)).ids;
   for (let i = 0; i < 10; i++) await step(id, 'park', { awaits: 'tool_retry' });
-  const failure = { provider: 'provider:flaky', fault: 'transient', jitter: 1, outage_ms: 600_000, cause: '500' };
-  expect(await step(id, 'back-off', failure)).toEqual(['parked']);
+  expect(await step(id, 'back-off', failedCall)).toEqual(['parked']);
 });
 
 test('no run starts under a pause, so no tool does either', async () => {

@@ -1,177 +1,188 @@
-import fc from 'fast-check';
+import { DAY_MS } from '../../../src/shared/domain/days.js';
+import { rowId } from '../../../src/shared/domain/ids.js';
 import { hasEnded } from '../../../src/shared/domain/status.js';
-import { keys } from '../../../src/shared/store/keys.js';
-import type { Snapshot } from './snapshot.js';
-import { DAY_MS, NO_DEADLINE, type Run, type World } from './world.js';
+import { OutdatedReading } from '../../../src/shared/store/script-runner.js';
+import { cancelWork, purgeBatch, removeWork } from '../../../src/shared/work/end-work.js';
+import { finishCancelling } from '../../../src/worker/upkeep/sweep.js';
+import * as people from './people.js';
+import type { Stored } from './snapshot.js';
+import { callModel, callTool, claim, failureOf, finish, hasSubAgents, land, step } from './workers.js';
+import { Died, type World } from './world.js';
 
-/** `pick` chooses the target and `n` the variant, so that an action makes sense in any state, and shrinks well. */
-type Action = (
-  world: World,
-  seen: Snapshot,
-  pick: <Item>(items: Item[]) => Item | undefined,
-  n: number,
-) => Promise<unknown>;
+type Action = (world: World) => unknown;
 
-const OUTCOMES = ['reply', 'reply', 'reply', 'lost', 'refused'] as const;
-const BUDGETS = [{}, { budget_usd: 1500 }, { budget_usd: 5000 }, { budget_tokens: 700 }, {}];
-
-function onRun(act: (world: World, run: Run, n: number, inBatch: boolean) => Promise<unknown>): Action {
-  return async (world, seen, pick, n) => {
-    const run = pick(world.runs);
-    if (run) await act(world, run, n, seen.byId.get(run.job)?.batch !== undefined);
+/** Acts on one of the things that `find` gives, if it gives any. */
+function on(find: (world: World) => Stored[], act: (world: World, target: Stored) => unknown): Action {
+  return (world) => {
+    const target = world.dice.pick(find(world));
+    return target && act(world, target);
   };
 }
 
-function afterLanding(act: Parameters<typeof onRun>[0]): Action {
-  return onRun((world, run, n, inBatch) => {
-    world.land(run, OUTCOMES[n % 5] ?? 'reply', (n % 11) / 10);
-    return act(world, run, n, inBatch);
+function onRun(act: (world: World, run: Stored) => unknown): Action {
+  return async (world) => {
+    if (world.runs.length < 3 || world.dice.oneIn(4)) await startRun(world);
+    await on(({ runs }) => runs, act)(world);
+  };
+}
+
+function afterLanding(act: (world: World, run: Stored) => unknown): Action {
+  return onRun((world, run) => {
+    land(world, run, world.dice.oneIn(8) ? 'lost' : 'reply');
+    return act(world, run);
   });
 }
 
-export const ACTIONS = {
-  submitJob(world, _seen, _pick, n) {
-    const job = { id: world.newId('job'), label: 'm', owner: n % 2 ? 'k' : undefined, ...BUDGETS[n % 5] };
-    return world.send('create-job', { job, deadline: NO_DEADLINE }, ['{}']);
-  },
-  async submitBatch(world, _seen, _pick, n) {
-    const batch = world.newId('batch');
-    const rows = Array.from({ length: 2 + (n % 4) }, (_, i) => ({ label: 'm', ...(i === 1 && BUDGETS[n % 5]) }));
-    const budget = [{}, { budget_usd: 3000 }, { budget_usd: 9000 }, { budget_tokens: 2000 }, { budget_usd: 90_000 }][
-      n % 5
-    ];
-    const settings = {
-      ...budget,
-      guessed_turns: 1,
-      first: n % 7 ? undefined : 1,
-      never_pause: n % 11 === 1 || undefined,
-    };
-    await world.send(
-      'stage-rows',
-      { batch, owner: n % 3 ? undefined : 'k', after: 0, rows },
-      rows.map(() => '{}'),
-    );
-    await world.send('commit-batch', { batch, settings, deadline: NO_DEADLINE }, ['{}', '{}']);
-  },
-  dispatch: (world, _seen, _pick, n) => world.dispatch({ dies: n % 9 === 1 }),
-  async claim(world, _seen, pick) {
-    await world.dispatch();
-    const entry = pick(world.entries.filter(({ attempt }) => attempt === 0));
-    if (entry) await world.claim(entry);
-  },
-  async takeOver(world, _seen, pick) {
-    const entry = pick(world.entries.slice(-6));
-    if (entry) await world.claim(entry);
-  },
-  callModel: afterLanding((world, run, n) =>
-    world.hold(run, { isModel: true, input: 50 + (n % 400), limited: n % 4 === 0 }),
-  ),
-  callTool: onRun((world, run, n) => world.hold(run, { isModel: false, input: n % 600, limited: n % 2 === 0 })),
-  save: afterLanding((world, run, n) => {
-    const outcome = { tool: 't', cause: n % 4 ? 'down' : undefined, detail: 'Down.', will_retry: true };
-    return world.step(run, 'save', { counts: {}, tool_outcomes: Array(n % 25).fill(outcome) });
-  }),
-  finish: afterLanding((world, run, n) =>
-    n % 3 ? world.finish(run, 'completed', 'end_turn') : world.finish(run, 'failed', 'error'),
-  ),
-  backOff: afterLanding((world, run, n) => {
-    const fault = ['rate_limit', 'timeout', 'unreachable'][n % 3];
-    return world.step(run, 'back-off', {
-      provider: 'provider:p',
-      fault,
-      jitter: 0.5,
-      outage_ms: 60_000,
-      cause: 'Failed.',
-    });
-  }),
-  delegate: onRun((world, run, n) =>
-    world.step(run, 'delegate', {
-      child: {
-        id: world.newId('job'),
-        label: 'sub',
-        seats: n % 2 ? { id: 'sub-agents:s', count: 1 } : undefined,
-        ...BUDGETS[n % 5],
-      },
-      spec: '{}',
-    }),
-  ),
-  park: afterLanding((world, run, n, inBatch) => {
-    const awaits = ['answered', 'answered', 'answered', 'next_worker', 'tool_retry', 'mended'][n % (inBatch ? 6 : 5)];
-    return world.step(run, 'park', { awaits, detail: 'Parked.', pending: n % 5 < 2 ? '[{}]' : undefined });
-  }),
-  async answer(world, seen, pick) {
-    const job = pick(seen.jobs.filter(({ status }) => !hasEnded(status)));
-    if (job) await answer(world, job.id);
-  },
-  /** The worker dies. Its calls are billed in full, and it never settles them. */
-  crash: onRun(async (world, run) => {
-    world.land(run, 'lost', 1);
-    world.runs = world.runs.filter((other) => other !== run);
-  }),
-  async cancel(world, seen, pick) {
-    const work = pick([...seen.jobs, ...seen.batches]);
-    if (work) await world.send('cancel', { id: work.id, reopened_by: work.reopened_by, detail: 'Cancelled.' });
-  },
-  async sweep(world) {
-    for (const batch of (await world.redis.smembers(keys.cancelling)).sort())
-      await world.send('cancel-rows', { batch });
-  },
-  halt: (world, seen, pick) => world.send('halt', { id: pick(seen.batches)?.id ?? 'pool', detail: 'Paused.' }),
-  haltOrResumePool: (world, _seen, _pick, n) =>
-    world.send(n % 3 ? 'resume' : 'halt', { id: 'pool', detail: 'Paused.', deadline: NO_DEADLINE }),
-  async topUp(world, seen, pick, n) {
-    const batch = pick(seen.batches);
-    if (batch)
-      await world.send('resume', { id: batch.id, budget: n % 3 ? { usd: 10 * n } : undefined, deadline: NO_DEADLINE });
-  },
-  async reopen(world, seen, pick, n) {
-    const job = pick(seen.jobs.filter(({ parent, status }) => !parent && hasEnded(status)));
-    if (!job) return;
-    const jobs = [{ id: job.id, wake: job.wake, label: 'm', budget: n % 2 ? { usd: 10 * n } : undefined }];
-    await world.send('reopen-jobs', { jobs, request: world.newId('request'), deadline: NO_DEADLINE }, ['{}', '{}']);
-  },
-  async wait(world, _seen, _pick, n) {
-    world.now += n % 8 === 1 ? DAY_MS : 10 * n;
-  },
-} satisfies Record<string, Action>;
-
-export async function answer(world: World, job: string) {
-  await world.send('deliver', { job, log_length: await world.redis.llen(keys.log(job)), counts: {} }, ['{}']);
+async function startRun(world: World) {
+  const fresh = () => world.entries.filter(({ attempt }) => attempt === 0);
+  if (fresh().length === 0) await world.dispatch();
+  if (fresh().length === 0) await world.doChores();
+  await on(fresh, claim)(world);
 }
 
-const WEIGHTS: Record<keyof typeof ACTIONS | 'repeat' | 'deliverLate', number> = {
-  submitJob: 3,
-  submitBatch: 1,
-  dispatch: 2,
-  claim: 16,
-  takeOver: 3,
-  callModel: 20,
-  callTool: 5,
-  save: 2,
-  finish: 3,
-  backOff: 1,
-  delegate: 4,
-  park: 5,
-  answer: 2,
-  crash: 1,
-  cancel: 1,
-  sweep: 1,
-  halt: 1,
-  haltOrResumePool: 1,
-  topUp: 3,
-  reopen: 2,
-  wait: 3,
-  repeat: 4,
-  deliverLate: 4,
+const openJobs = ({ seen }: World) => seen.jobs.filter(({ status }) => !hasEnded(status));
+const batches = ({ seen }: World) => seen.batches.filter(({ removed }) => !removed);
+const endedRoots = ({ seen }: World) => seen.jobs.filter((job) => !job.parent && hasEnded(job.status));
+const cancel = ({ backend }: World, work: Stored) => cancelWork(backend, work, 'Cancelled.');
+
+/** Every seed has these, each with its weight. */
+const USUAL: Record<string, [number, Action]> = {
+  submitJob: [3, people.submitJob],
+  submitBatch: [1, people.submitBatch],
+  dispatch: [4, (world) => world.dispatch({ dies: world.dice.oneIn(8) })],
+  chore: [4, (world) => world.chores.shift()?.()],
+  callModel: [24, afterLanding((world, run) => callModel(world, run, 20 + world.dice.below(300)))],
+  finish: [5, onRun((world, run) => finish(world, run, world.dice.oneIn(4) ? 'error' : 'end_turn'))],
+  wait: [3, (world) => (world.now += world.dice.pick([50, 1000, 5000]))],
 };
 
-export const actionArbitrary = fc.tuple(
-  fc.oneof(
-    ...Object.entries(WEIGHTS).map(([name, weight]) => ({
-      weight,
-      arbitrary: fc.constant(name as keyof typeof WEIGHTS),
-    })),
-  ),
-  fc.nat(999),
-  fc.nat(999),
-);
+/** Each seed leaves out some of these, and has many of others. With all of them at once, few jobs would get far. */
+const OCCASIONAL: Record<string, [number, Action]> = {
+  callTool: [6, onRun((world, run) => callTool(world, run, world.dice.pick([0, 300, 3000])))],
+  startTools: [2, onRun((world, run) => step(world, run, 'start-tools', { tools: ['tool:free'], are_held: false }))],
+  delegate: [8, afterLanding(delegate)],
+  askCaller: [4, afterLanding((world, run) => step(world, run, 'park', { awaits: 'answered', pending: '[{}]' }))],
+  answer: [3, on((world) => openJobs(world).filter(({ logged }) => logged), answer)],
+  handOn: [2, afterLanding((world, run) => step(world, run, 'park', { awaits: 'next_worker' }))],
+  providerFails: [4, onRun(providerFails)],
+  toolFails: [3, onRun(toolFails)],
+  takeOver: [4, on(({ entries }) => entries.filter(({ attempt }) => attempt > 0), claim)],
+  crash: [2, on(({ runs }) => runs, crash)],
+  cancelJob: [2, on(openJobs, cancel)],
+  cancelRow: [1, on(batches, (world, { id, total }) => cancel(world, { id: rowId(id, 1 + world.dice.below(total)) }))],
+  cancelBatch: [1, on(batches, cancel)],
+  finishCancelling: [1, ({ backend }) => finishCancelling(backend)],
+  haltBatch: [1, on(batches, ({ store }, { id }) => store.steer.halt(id, 'Paused.'))],
+  haltPool: [
+    1,
+    (world) => (world.dice.oneIn(3) ? world.store.steer.halt('pool', 'Paused.') : people.resume(world, 'pool')),
+  ],
+  topUp: [3, on(batches, (world, { id }) => people.resume(world, id, newBudget(world)))],
+  changeBudget: [2, changeBudget],
+  reopen: [3, on(endedRoots, (world, job) => people.reopen(world, job, newBudget(world)))],
+  remove: [2, on((world) => [...endedRoots(world), ...batches(world)], remove)],
+  archive: [4, ({ backend }) => backend.archiver.catchUp()],
+  rest: [3, rest],
+  midnight: [1, (world) => (world.now = (world.day + 1) * DAY_MS + world.dice.pick([-500, 0]))],
+  deliverAgain: [6, deliverAgain],
+  interrupt: [4, interrupt],
+};
+
+/** Takes `count` actions at random. */
+export async function play(world: World, count: number) {
+  const occasional = Object.values(OCCASIONAL).map(([weight, act]) => [weight * world.dice.pick([0, 0, 1, 1, 3]), act]);
+  const chosen = [...Object.values(USUAL), ...occasional];
+  const actions = chosen.flatMap(([weight, action]) => Array(weight).fill(action));
+  await world.store.steer.setBudgets(STANDING.map((id) => ({ id, ...people.periodBudget(world) })));
+  await people.submitBatch(world);
+  await people.submitJob(world);
+  for (let i = 0; i < count; i++) {
+    try {
+      await world.dice.pick(actions)(world);
+    } catch (error) {
+      if (!(error instanceof Died)) throw error;
+    }
+  }
+  world.beforeScript = () => {};
+}
+
+export const STANDING = ['pool', ...people.KEYS.map((key) => `key:${key}`)];
+
+function changeBudget(world: World) {
+  return world.store.steer.setBudgets([{ id: world.dice.pick(STANDING), ...people.periodBudget(world) }]);
+}
+
+function newBudget({ dice }: World) {
+  return dice.oneIn(3) ? undefined : { usd: 500 * (1 + dice.below(60)) };
+}
+
+function answer(world: World, job: Stored) {
+  return people.answer(world, job, job.pending && world.dice.oneIn(4) ? job.pending : undefined);
+}
+
+async function delegate(world: World, run: Stored) {
+  const { dice } = world;
+  for (let left = dice.pick([1, 2, 3]); left > 0 && world.runs.includes(run); left--) {
+    const seats = dice.oneIn(3) ? { id: 'sub-agents:helper', count: 1 } : undefined;
+    const child = { id: world.newId('job'), label: 'other', agent: 'helper', seats, ...people.jobBudget(world) };
+    await step(world, run, 'delegate', { child, spec: '{}' });
+  }
+  if (hasSubAgents(world, run) && !dice.oneIn(4)) await step(world, run, 'park', { awaits: 'answered' });
+}
+
+async function providerFails(world: World, run: Stored) {
+  const provider = run.inFlight.find(({ call }) => call.is_model)?.call.throttle;
+  if (!provider) return;
+  const fault = world.dice.pick(['timeout', 'transient']);
+  land(world, run, fault === 'timeout' ? 'lost' : 'refused');
+  if (run.batch && world.dice.oneIn(8)) return step(world, run, 'park', { awaits: 'mended', detail: 'No credit.' });
+  const [word] = await step(world, run, 'back-off', { provider, fault, failure: failureOf(world) });
+  if (word === 'exhausted') await finish(world, run, 'error');
+}
+
+async function toolFails(world: World, run: Stored) {
+  const { dice } = world;
+  const tool = dice.pick(['tool:free', 'tool:limited']);
+  land(world, run, 'refused');
+  run.reports.push({ breaker: tool, failure: failureOf(world) });
+  if (run.batch)
+    await step(world, run, 'judge-failure', { tool, failed_at: world.now, is_likely_outage: dice.oneIn(2) });
+  await step(world, run, 'park', { awaits: 'tool_retry', detail: 'The tool failed.' });
+}
+
+/** The worker dies. Its calls are billed, and it never settles them. */
+function crash(world: World, run: Stored) {
+  land(world, run, 'lost');
+  world.runs = world.runs.filter((other) => other !== run);
+}
+
+async function remove({ backend }: World, { id, kind }: Stored) {
+  if ((await removeWork(backend, [id])) && kind === 'batch') await purgeBatch(backend, id);
+}
+
+/** Long enough for parked work to leave Redis. */
+async function rest(world: World) {
+  world.now += world.dice.pick([130_000, 130_000, 1_000_000]);
+  await world.dispatch();
+  if (!world.dice.oneIn(3)) await world.backend.archiver.catchUp();
+}
+
+/** A client that lost its connection sends again what it has had no reply to, and others have gone on meanwhile. */
+async function deliverAgain(world: World) {
+  const message = world.dice.pick(world.sent.slice(-world.dice.pick([1, 5, 40])));
+  await world.store.runs.scripts.run(...message).catch((error) => {
+    if (!(error instanceof OutdatedReading)) throw error;
+  });
+}
+
+/** The next process that has read the archive, or written it, dies or is overtaken before it can tell Redis. */
+function interrupt(world: World) {
+  const { dice } = world;
+  world.beforeScript = async ([script, args]) => {
+    if (script !== 'forget' && args.since === undefined) return;
+    world.beforeScript = () => {};
+    if (script === 'forget' || dice.oneIn(3)) throw new Died();
+    const others = ['chore', 'callModel', 'rest', 'archive', 'midnight', 'changeBudget', 'cancelJob'];
+    for (let i = 0; i < 3; i++) await { ...USUAL, ...OCCASIONAL }[dice.pick(others)][1](world);
+  };
+}

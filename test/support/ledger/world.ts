@@ -1,60 +1,87 @@
+import { join } from 'node:path';
 import type { Redis } from 'ioredis';
-import type { Reply } from '../../../src/shared/store/call-bundler.js';
-import { keys } from '../../../src/shared/store/keys.js';
-import type { ScriptName } from '../../../src/shared/store/scripts.js';
+import Sqlite from 'libsql';
+import { openArchive } from '../../../src/shared/archive/archive.js';
+import { loadConfig } from '../../../src/shared/config/load-config.js';
+import { DAY_MS } from '../../../src/shared/domain/days.js';
+import { createLog } from '../../../src/shared/log.js';
 import { Store } from '../../../src/shared/store/store.js';
+import { type Backend, createBackend } from '../../../src/shared/work/backend.js';
+import { seedRedis } from '../../../src/shared/work/pairing.js';
+import { loadRows, releasePaused } from '../../../src/shared/work/refill.js';
+import { tempFolder } from '../processes.js';
+import { Dice } from './dice.js';
+import { Camera, type Snapshot, type Stored } from './snapshot.js';
 
-export const DAY_MS = 86_400_000;
-export const NO_DEADLINE = Number.MAX_SAFE_INTEGER;
-/** What every call pays for a token of output, in billionths of a dollar. */
-const RATE = 10;
+/** Far more than any seed needs, so that a loop without end is reported. */
+const MOST_SCRIPTS = 6000;
 
-interface Entry {
-  id: string;
-  wake: number;
-  attempt: number;
+export type Message = [script: string, args: Stored, payloads?: string[]];
+
+/** Thrown in place of sending a script. */
+export class Died extends Error {}
+
+/** A real Redis and a real SQLite archive, emptied for each seed. */
+export async function openStores(redis: Redis) {
+  const folder = tempFolder();
+  const path = join(folder, 'archive.db');
+  const config = loadConfig({}, folder);
+  const log = createLog(config);
+  const archive = await openArchive(`sqlite:${path}`);
+  await archive.migrate();
+  const database = new Sqlite(path);
+  const tables = database.prepare("select name from sqlite_master where type = 'table'").all();
+  const emptied = tables.map(({ name }) => name).filter((name) => !/^(archive$|kysely|sqlite)/.test(name));
+  let world: World;
+  const store = new Store(redis, () => world.now);
+  // All scripts pass here, also those that the functions of work/ send.
+  const { scripts } = store.runs;
+  const run = scripts.run.bind(scripts);
+  scripts.run = (...message: Message) => world.carry(message, run);
+
+  return {
+    async newWorld(seed: number) {
+      await redis.flushall();
+      database.exec(`${emptied.map((name) => `delete from ${name};`).join('')} update archive set position = '0-0'`);
+      world = new World(createBackend(config, store, archive, log), new Camera(redis, database), new Dice(seed));
+      await seedRedis(world.backend, log);
+      return world;
+    },
+    async close() {
+      database.close();
+      await archive.close();
+    },
+  };
 }
 
-interface Hold {
-  id: string;
-  usd: number;
-  tokens: number;
-  isModel: boolean;
-  period: number;
-}
-
-export interface Run {
-  job: string;
-  token: string;
-  seq: number;
-  inFlight: Hold[];
-  settlements: object[];
-  /** Its job has been claimed again, or cancelled. */
-  superseded?: true;
-}
-
-type Message = [script: ScriptName, args: object, payloads: string[]];
-
-/** Plays the workers, BullMQ and the provider around the real scripts, one script at a time. */
+/** The clock, BullMQ and the dispatcher around the real stores, one script at a time. */
 export class World {
-  readonly store: Store;
-  now = 0;
-  /** Every entry that was ever enqueued, as any of them may be delivered again. */
-  entries: Entry[] = [];
-  runs: Run[] = [];
+  /** Two days before a month turns, and later than any real clock. */
+  now = Date.UTC(2100, 0, 30, 12);
+  seen: Snapshot;
+  /** The queue. An entry stays until a run has seen it through. */
+  entries: { id: string; wake: number; attempt: number }[] = [];
+  /** What dispatchers have set out to fetch from the archive. */
+  chores: (() => Promise<void>)[] = [];
+  runs: Stored[] = [];
+  /** What providers and tools have charged, with the `payers` and the `day` of each call. */
+  bills: Stored[] = [];
+  /** By job, the least that its last call needed. */
+  needs = new Map<string, Stored>();
   sent: Message[] = [];
-  /** What the provider and the tools have charged. */
-  bills: { job: string; usd: number; tokens: number; period: number }[] = [];
-  afterScript: (message: Message, reply: Reply) => Promise<void> = async () => {};
+  trace: string[] = [];
+  beforeScript: (message: Message) => Promise<void> | void = () => {};
+  afterScript: (message: Message, reply: unknown[], before: Snapshot) => void = () => {};
   private lastNumber = 0;
 
-  constructor(readonly redis: Redis) {
-    this.store = new Store(redis, () => this.now);
-  }
+  constructor(
+    readonly backend: Backend,
+    readonly camera: Camera,
+    readonly dice: Dice,
+  ) {}
 
-  async reset() {
-    await this.redis.flushall();
-    Object.assign(this, { now: Date.UTC(2030, 0, 30, 12), entries: [], runs: [], sent: [], bills: [], lastNumber: 0 });
+  get store() {
+    return this.backend.store;
   }
 
   get day() {
@@ -62,95 +89,44 @@ export class World {
   }
 
   newId(kind: string) {
-    return `${kind}_${String(++this.lastNumber).padStart(4, '0')}`;
+    return `${kind}_${String(++this.lastNumber).padStart(21, '0')}`;
   }
 
-  async send(script: ScriptName, args: object, payloads: string[] = []) {
-    const message: Message = [script, args, payloads];
-    const reply = await this.store.run(...message);
-    this.sent.push(message);
-    await this.afterScript(message, reply);
+  async carry(message: Message, run) {
+    const [script, args] = message;
+    if (this.sent.push(message) > MOST_SCRIPTS) throw new Error(`${script} is sent without end.`);
+    // This one goes by Redis's own clock, which a busy machine would let decide.
+    if (args.deadline) args.deadline = Number.MAX_SAFE_INTEGER;
+    await this.beforeScript(message);
+    const { archived, ...shown } = args;
+    const arrivals = archived?.length ? ` with ${archived.map(({ record }) => record.id)}` : '';
+    const line = this.trace.push(`${new Date(this.now).toISOString()} ${script} ${JSON.stringify(shown)}${arrivals}`);
+    const reply = await run(...message);
+    this.trace[line - 1] += ` -> ${JSON.stringify(reply)}`;
+    const before = this.seen;
+    this.seen = await this.camera.take();
+    this.afterScript(message, reply, before);
     return reply;
   }
 
-  /** A process that dies after the script leaves the entries on their lease. */
+  /** A process that dies after the script leaves all that it was handed on its lease. */
   async dispatch({ dies = false } = {}) {
-    const [, ...due] = (await this.send('dispatch', { rows_queue: `${keys.due}:none` })) as string[];
-    if (dies || due.length === 0) return;
-    for (const member of due) {
-      const [, id = '', wake] = member.split(/[:-]/);
-      const isKnown = this.entries.some((entry) => entry.id === id && entry.wake === Number(wake));
-      if (!isKnown) this.entries.push({ id, wake: Number(wake), attempt: 0 });
+    const { backend, store } = this;
+    const { due, wanted, released } = await store.upkeep.dispatch({ queue: 'none:', idle: 0, appetite: 0 });
+    if (dies) return;
+    for (const { batch, rows } of wanted) {
+      const count = this.dice.pick([rows, rows, 3]);
+      this.chores.push(() => loadRows(backend, batch, count));
     }
-    await this.redis.zrem(keys.due, due);
-  }
-
-  async claim(entry: Entry) {
-    const token = this.newId('token');
-    const [word] = await this.send('claim', { job: entry.id, wake: entry.wake, attempt: ++entry.attempt, token });
-    if (word !== 'claimed') return undefined;
-    for (const run of this.runs) if (run.job === entry.id) run.superseded = true;
-    const run: Run = { job: entry.id, token, seq: 0, inFlight: [], settlements: [] };
-    this.runs.push(run);
-    return run;
-  }
-
-  /** Every step carries one log entry, which names its run and its number. */
-  async step(run: Run, script: ScriptName, args: object = {}) {
-    const { job, token } = run;
-    const step = { job, token, seq: ++run.seq, settlements: run.settlements.splice(0), ...args };
-    const entry = JSON.stringify({ type: 'mark', token, seq: run.seq });
-    const reply = await this.send(script, step, [entry]);
-    if (run.superseded && reply[0] !== 'fenced')
-      throw new Error(`A run that lost ${job} got "${reply}" from ${script}.`);
-    const isOver = ['parked', 'finished', 'fenced'].includes(reply[0]) && run.inFlight.length === 0;
-    if (isOver) this.runs = this.runs.filter((other) => other !== run);
-    return reply;
-  }
-
-  async hold(run: Run, { isModel, input, limited }: { isModel: boolean; input: number; limited: boolean }) {
-    const call = {
-      is_model: isModel,
-      input_usd: 2 * input,
-      input_tokens: isModel ? input : 0,
-      likely_tokens: isModel ? input : 0,
-      usd_per_output_token: isModel ? RATE : 0,
-      cap: isModel ? 100 : 0,
-      least_cap: isModel ? 16 : 0,
-      cap_is_set: !isModel,
-      throttle: isModel ? 'provider:p' : 'tool:t',
-      rate: limited ? { max_concurrent: 2, requests_per_minute: 600, tokens_per_minute: 600_000 } : undefined,
-    };
-    const id = `${run.token}:${run.seq}`;
-    const reply = await this.step(run, 'hold', { hold: id, call, may_park: run.inFlight.length === 0 });
-    const [word, , usd, tokens] = reply as [string, number, number, number];
-    if (word === 'held') run.inFlight.push({ id, usd, tokens, isModel, period: this.day });
-    if (word === 'over_budget') await this.finish(run, 'stopped', 'limit_budget');
-    return word;
-  }
-
-  /** Ends the calls in flight, each billed at a share of its hold. The settlements ride with the next step. */
-  land(run: Run, outcome: 'reply' | 'lost' | 'refused', share: number) {
-    for (const hold of run.inFlight.splice(0)) {
-      const [cost, output] = [Math.floor(hold.usd * share), Math.floor(hold.tokens * share)];
-      if (outcome !== 'refused') this.bills.push({ job: run.job, usd: cost, tokens: output, period: hold.period });
-      run.settlements.push({
-        hold: hold.id,
-        used: outcome === 'reply' ? { input: 0, cached: 0, output, cost } : undefined,
-        unconfirmed: outcome === 'lost' || undefined,
-        replied: outcome === 'reply' && hold.isModel ? 'provider:p' : undefined,
-      });
+    for (const { account, ticket } of released) this.chores.push(() => releasePaused(backend, account, ticket));
+    for (const { id, wake } of due) {
+      if (!this.entries.some((entry) => entry.id === id && entry.wake === wake))
+        this.entries.push({ id, wake, attempt: 0 });
     }
+    if (due.length > 0) await store.upkeep.acknowledge(due);
   }
 
-  finish(run: Run, status: string, reason: string) {
-    this.land(run, 'reply', 0.5);
-    const ending = {
-      status,
-      stop_reason: reason,
-      detail: 'Ended.',
-      error_code: status === 'failed' ? 'broken' : undefined,
-    };
-    return this.step(run, 'finish', { ending, output: 'null' });
+  async doChores() {
+    for (const chore of this.chores.splice(0)) await chore();
   }
 }

@@ -1,0 +1,126 @@
+// Orders of events that could leave a job waiting for ever, and that are too rare to leave to the random search.
+import { afterAll, beforeEach, expect, test } from 'vitest';
+import { DAY_MS } from '../src/shared/domain/days.js';
+import { cancelWork } from '../src/shared/work/end-work.js';
+import { loadRows } from '../src/shared/work/refill.js';
+import { reopen, submitBatch } from './support/ledger/people.js';
+import { callModel, callTool, claim, finish, land, step } from './support/ledger/workers.js';
+import { openStores, type World } from './support/ledger/world.js';
+import { startRedis } from './support/redis.js';
+
+const redis = await startRedis({ appendonly: 'no' });
+const stores = await openStores(redis.client);
+afterAll(() => Promise.all([stores.close(), redis.stop()]));
+
+let world: World;
+beforeEach(async () => {
+  world = await stores.newWorld(1);
+});
+
+const recordOf = (id) => world.seen.byId.get(id);
+const setPoolBudget = (usd) => world.store.steer.setBudgets([{ id: 'pool', usd, per: 'day' }]);
+
+async function start(id) {
+  await world.dispatch();
+  return claim(
+    world,
+    world.entries.findLast((entry) => entry.id === id),
+  );
+}
+
+async function startJob() {
+  const id = world.newId('job');
+  await world.store.steer.createJob({ id, label: 'other' }, '{}', 0);
+  return start(id);
+}
+
+async function startRow(rows = 1) {
+  const { id } = await submitBatch(world, { total: rows });
+  await loadRows(world.backend, id, rows);
+  return start(world.seen.jobs[0].id);
+}
+
+async function delegate(run) {
+  const child = { id: world.newId('job'), label: 'other' };
+  await step(world, run, 'delegate', { child, spec: '{}' });
+  return child.id;
+}
+
+test('a paused job reserves nothing for the sub-agent that it left at work', async () => {
+  await setPoolBudget(10_000);
+  const parent = await startJob();
+  const child = await delegate(parent);
+  await callTool(world, parent, 20_000);
+  expect(await callModel(world, await start(child), 50)).toBe('held');
+  expect(recordOf(parent.job).status).toBe('paused');
+  expect(recordOf('pool').reserved).toBeUndefined();
+});
+
+test('a sub-agent that stood back goes on when its sibling finds room, whoever is ahead of it', async () => {
+  const [first, other, parent] = [await startJob(), await startJob(), await startJob()];
+  const children = [await delegate(parent), await delegate(parent)];
+  await step(world, parent, 'park', { awaits: 'answered' });
+  await setPoolBudget(2000);
+  await callModel(world, first, 50);
+  await callModel(world, other, 50);
+  await callModel(world, await start(children[0]), 50);
+  expect(recordOf('pool').short).toBe(2);
+
+  const sibling = await start(children[1]);
+  await finish(world, first, 'end_turn');
+  expect(await callModel(world, sibling, 50)).toBe('held');
+  await finish(world, sibling, 'end_turn');
+  expect(await start(children[0])).toBeDefined();
+});
+
+test('a job that is paused just before midnight, while others are being let go, goes on that night', async () => {
+  await setPoolBudget(100);
+  await callTool(world, await startJob(), 300);
+  const late = await startJob();
+  await setPoolBudget(200);
+  await world.dispatch();
+  await callTool(world, late, 300);
+  world.now += DAY_MS;
+  for (let pass = 0; pass < 2; pass++) {
+    await world.doChores();
+    world.now += 5000;
+    await world.dispatch();
+  }
+  expect(recordOf(late.job).status).toBe('queued');
+});
+
+test('rows that were asked for before their batch was cancelled are not loaded', async () => {
+  const batch = await submitBatch(world, { total: 3 });
+  await cancelWork(world.backend, batch, 'Cancelled.');
+  const isLooping = new Promise((resolve) => {
+    world.beforeScript = () => void (world.sent.length > 20 && resolve(true));
+  });
+  expect(await Promise.race([isLooping, loadRows(world.backend, batch.id, 3)])).toBeUndefined();
+});
+
+test('a row that is retried after an outage does not find its batch paused by it', async () => {
+  const run = await startRow();
+  run.reports.push({ breaker: 'tool:free', failure: { detail: 'Down.', threshold: 1, outage_ms: 0 } });
+  await step(world, run, 'save');
+  expect(recordOf(run.batch).status).toBe('paused');
+  await finish(world, run, 'error');
+  await reopen(world, recordOf(run.job));
+  await start(run.job);
+  expect(recordOf(run.batch).status).toBe('running');
+});
+
+test.each([
+  ['it was continued since, and a delivery of its entry was lost', startJob, true],
+  ['only its batch had been flagged', startRow, false],
+])("a cancelled job's hold ends with its worker, also if %s", async (_, begin, isContinued) => {
+  const run = await begin();
+  await callModel(world, run, 50);
+  land(world, run, 'lost');
+  await world.store.steer.cancel({ id: run.batch ?? run.job, detail: 'Cancelled.', archived: [], since: 0 });
+  if (isContinued) {
+    await reopen(world, recordOf(run.job));
+    run.entry.attempt++;
+  }
+  await claim(world, run.entry);
+  expect(recordOf('pool').held_usd).toBeUndefined();
+});
