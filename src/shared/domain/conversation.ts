@@ -16,8 +16,8 @@ export interface OpenCall {
   approved: boolean;
   started: boolean;
   failed: ToolFailedEntry | undefined;
-  /** Why it was made again, each time. */
-  retries: Record<'own' | 'outage', number>;
+  /** How often it was made again after a failure of its own. */
+  retries: number;
   delegatedTo: string | undefined;
   result: string | undefined;
 }
@@ -126,7 +126,8 @@ export class Conversation {
         if (open) open.failed = entry;
         break;
       case 'tool.retry':
-        if (open) Object.assign(open, { started: false, failed: undefined }).retries[entry.cause]++;
+        if (open) Object.assign(open, { started: false, failed: undefined });
+        if (open && entry.cause === 'own') open.retries++;
         break;
       case 'tool.approved':
         if (open) Object.assign(open, { asks: undefined, approved: true });
@@ -186,7 +187,7 @@ export class Conversation {
         approved: false,
         started: false,
         failed: undefined,
-        retries: { own: 0, outage: 0 },
+        retries: 0,
         delegatedTo: undefined,
         result: undefined,
       });

@@ -57,6 +57,7 @@ export const jobSchema = z.object({
   limits: limitsSchema,
   budget: budgetSchema.nullable(),
   spent: spentSchema,
+  held: amountSchema.describe('For calls in flight, which a cancelled job may still have.'),
   usage: usageSchema,
   pending_tool_calls: z.array(toolCallSchema),
   error: jobErrorSchema.nullable(),

@@ -39,6 +39,7 @@ export function describeJob(job: JobRecord, spec: JobSpec, output: unknown, pend
     limits: spec.limits,
     budget: budgetOf(job),
     spent: spentOf(job),
+    held: heldOf(job),
     usage: usageOf(job),
     pending_tool_calls: pending,
     error: job.error_code ? { code: job.error_code, message: job.detail ?? '' } : null,

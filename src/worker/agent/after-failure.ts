@@ -42,9 +42,16 @@ function lowerCapOrFail(
 ): Outcome | undefined {
   const most = Math.min((refused ?? 0) - 1, room ?? 0);
   if (most < LEAST_LOWERED_CAP) return failure(result.error);
-  const cap = 2 ** Math.floor(Math.log2(most));
+  const named =
+    result.fault === 'cap_refused' ? figuresIn(result.error.message).filter((figure) => figure <= most) : [];
+  const cap = Math.max(2 ** Math.floor(Math.log2(most)), ...named);
   run.journal.record({ type: 'model.cap_lowered', cap, for_context: result.fault === 'context_full' || undefined });
   return undefined;
+}
+
+/** A refusal mostly names the model's maximum, which need not be a power of two. Trying a wrong figure is free. */
+function figuresIn(message: string): number[] {
+  return message.match(/\b\d+\b/g)?.map(Number) ?? [];
 }
 
 async function backOff(run: Run, { fault, error, retryAfterMs, mayBeBilled }: ModelFailure): Promise<Outcome> {

@@ -1,8 +1,8 @@
+import type { HeldCall } from '../../shared/domain/calls.js';
 import type { PaidCall } from '../../shared/domain/log.js';
 import { NANOS_PER_USD, type Nanos, roundUp, toUsd } from '../../shared/domain/money.js';
 import { HIGHEST_OUTPUT_CAP, type InputBound, jsonBytes, LEAST_OUTPUT_CAP } from '../../shared/pricing/input-bound.js';
 import { serviceTier } from '../../shared/pricing/worst-case.js';
-import type { HeldCall } from '../../shared/store/runs.js';
 import { afterFailure } from './after-failure.js';
 import { describeReply } from './describe-reply.js';
 import { contextFull, wasPromptCut } from './full-context.js';

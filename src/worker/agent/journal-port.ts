@@ -1,6 +1,6 @@
+import type { BreakerFailure, HeldCall, Report, Settlement } from '../../shared/domain/calls.js';
 import type { Step } from '../../shared/domain/log.js';
 import type { Nanos } from '../../shared/domain/money.js';
-import type { BreakerFailure, HeldCall, Report, Settlement } from '../../shared/store/runs.js';
 import type { Fault } from './model-port.js';
 import type { AgentTool, ToolOutcome } from './tool-port.js';
 

@@ -7,6 +7,7 @@ export interface Task<Kind extends RunnableTool | AgentTool = RunnableTool | Age
   call: ToolCall;
   tool: Kind;
   args: JsonObject;
+  /** In a way that was judged its own. What failed in an outage may be meeting the same one again. */
   hasFailedBefore: boolean;
 }
 
@@ -30,7 +31,7 @@ export function planCall(tools: Tools, open: OpenCall): Plan {
   if (tool.kind === 'caller' || (tool.config.approval && !open.approved)) {
     return { kind: 'refuse', message: 'The call needs an approval that was not asked for. Make it again.' };
   }
-  return { kind: 'start', call: open.call, tool, args, hasFailedBefore: open.retries.own + open.retries.outage > 0 };
+  return { kind: 'start', call: open.call, tool, args, hasFailedBefore: open.retries > 0 };
 }
 
 /** Nobody is asked about a call that could not be made anyway. */

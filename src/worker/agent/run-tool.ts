@@ -1,6 +1,6 @@
+import type { Settlement } from '../../shared/domain/calls.js';
 import { toolResult } from '../../shared/domain/log.js';
 import { toUsd } from '../../shared/domain/money.js';
-import type { Settlement } from '../../shared/store/runs.js';
 import type { Hold } from './journal-port.js';
 import type { Task } from './plan-call.js';
 import type { Outcome, Run } from './run.js';
@@ -18,11 +18,12 @@ export async function runTool(
 ): Promise<Outcome | undefined> {
   const { journal, signal } = run;
   const { call, tool, args } = task;
+  const sent_at = run.now();
   const { content, failure } = await tool.run(args, { signal, idempotencyKey: `${run.jobId}:${call.id}` });
   const works = failure === null || failure === 'rejected';
   const settlement = hold && { ...settlementOf(hold, failure), replied: works ? breakerOf(tool) : undefined };
   if (settlement) journal.settle(settlement);
-  else if (works) journal.report({ breaker: breakerOf(tool) });
+  else if (works) journal.report({ breaker: breakerOf(tool), sent_at });
   if (!tool.idempotent && DID_NOT_ACT.includes(failure)) journal.record({ type: 'tool.unsent', tool_call_id: call.id });
   if (failure && signal.aborted) return undefined;
 
@@ -40,7 +41,7 @@ export async function runTool(
       tool_call_id: call.id,
       content,
       cost_usd,
-      failed_at: Date.now(),
+      failed_at: run.now(),
       // A 503 from a tool that is known to be down was not a call that broke off halfway.
       repeatable:
         tool.idempotent || DID_NOT_ACT.includes(failure) || (failure === 'overloaded' && hold?.isProbe === true),

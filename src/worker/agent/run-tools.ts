@@ -1,7 +1,7 @@
 import type { RateLimits } from '../../shared/config/config.js';
+import type { HeldCall } from '../../shared/domain/calls.js';
 import { toolResult } from '../../shared/domain/log.js';
 import { toNanos } from '../../shared/domain/money.js';
-import type { HeldCall } from '../../shared/store/runs.js';
 import { rateOf, refusedHold } from './holds.js';
 import type { Hold } from './journal-port.js';
 import { planCall, type Task } from './plan-call.js';

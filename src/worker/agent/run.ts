@@ -36,6 +36,7 @@ export interface Run {
   /** Aborts when the worker must stop at once. */
   cutOff: AbortSignal;
   shouldHandOn(): boolean;
+  now(): number;
   secondsRun(): number;
   newCallId(): string;
   onText: ((text: string) => void) | undefined;

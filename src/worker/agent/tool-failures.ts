@@ -1,8 +1,9 @@
 // Tells a call's own failure, which the model hears of, from an outage of its tool, which a batch sits out.
+
+import type { BreakerFailure } from '../../shared/domain/calls.js';
 import type { OpenCall } from '../../shared/domain/conversation.js';
 import { type ToolFailedEntry, toolResult } from '../../shared/domain/log.js';
 import type { ToolCall } from '../../shared/domain/messages.js';
-import type { BreakerFailure } from '../../shared/store/runs.js';
 import type { Task } from './plan-call.js';
 import { failure, GONE, type Outcome, type Run } from './run.js';
 import type { RunnableTool, ToolOutcome } from './tool-port.js';
@@ -79,7 +80,7 @@ export async function judgeFailure(run: Run, open: OpenCall, failed: ToolFailedE
     const message = `The tool ${call.function.name} was down, and this call may have taken effect, so it was not made again. Retry the row, or mark the tool idempotent. ${content.slice(0, 300)}`;
     return failure({ code: 'tool_outage', message: message.toWellFormed() });
   }
-  const isWorthRetrying = kind !== 'error' && open.retries.own < RETRIES_OF_OWN_FAILURE;
+  const isWorthRetrying = kind !== 'error' && open.retries < RETRIES_OF_OWN_FAILURE;
   if (repeatable && (cause === 'outage' || isWorthRetrying))
     run.journal.record({ type: 'tool.retry', tool_call_id: call.id, cause });
   else run.journal.record({ ...toolResult(call, content, true), cost_usd });

@@ -1,17 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { BreakerFailure, HeldCall, Report, Settlement } from '../../shared/domain/calls.js';
 import type { Conversation } from '../../shared/domain/conversation.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Step } from '../../shared/domain/log.js';
-import type {
-  BreakerFailure,
-  HeldCall,
-  ReplyTo,
-  Report,
-  RunStep,
-  Settlement,
-  StepArgs,
-  StepName,
-} from '../../shared/store/runs.js';
+import type { ReplyTo, RunStep, StepArgs, StepName } from '../../shared/store/runs.js';
 import type { Store } from '../../shared/store/store.js';
 import type { HoldResult, Journal } from '../agent/journal-port.js';
 import type { Fault } from '../agent/model-port.js';

@@ -54,7 +54,7 @@ export async function prepareRun(
     // It has waited for a server, which has now listed its tools.
     for (const source of spec.tools)
       if (typeof source === 'string' && 'mcp' in (config.tools.get(source) ?? {}))
-        journal.report({ breaker: breakerOf({ source }), is_probe: true });
+        journal.report({ breaker: breakerOf({ source }), sent_at: Date.now(), is_probe: true });
   }
 
   const modelInfo = resolver.prices.of(spec.model);
@@ -78,6 +78,7 @@ export async function prepareRun(
     meter: new InputMeter(envelopeSize(spec, definitions), providerConfig.input_margin_tokens),
     budgetObstacle: obstacle && { unbounded: unbounded !== undefined, message: obstacle.message },
     checkAnswer: spec.output_schema ? compileSchema(spec.output_schema) : undefined,
+    now: () => Date.now(),
     secondsRun: () => (claim.ranMs + performance.now() - startedAt) / 1000,
     // Mistral takes only ids of nine letters and digits.
     newCallId: () => randomToken(9),

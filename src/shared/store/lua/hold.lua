@@ -1,5 +1,5 @@
 -- Holds a call's worst case on every budget above its job, or parks the job until it can.
--- args.call is a HeldCall of runs.ts. args.hold names the hold. args.may_park is false while the run has tools in flight.
+-- args.call is a HeldCall of calls.ts. args.hold names the hold. args.may_park is false while the run has tools in flight.
 -- Replies 'held' with the cap to send (0 for none), usd, tokens and whether it is a probe; 'parked'; 'later' (would have parked);
 -- 'count' (the exact input may avoid shrinking); 'unbounded' (a budget came after the job, and cannot bound it);
 -- 'wrap_up' (this call should be the last); or 'over_budget' with a detail (the job's own budget).
@@ -45,6 +45,8 @@ return step(function(job, batch)
     if root.share and not had_share then call_back(root) end
   end
   local seats, throttle, suspects = seats_to_take(job), throttle_of(call), suspects_of(job, call)
+  -- Someone is waiting for a single job, and its model is told of a tool's failure, so it has no outage to sit out.
+  hold.skips_backoff = not call.is_model and not batch or nil
   local busy = first_busy(job, hold, seats, throttle, suspects)
   if busy then
     hold.least = need_at(call, call.least_cap)

@@ -8,7 +8,7 @@ local PATIENCE_MS, FEWEST_JOBS = 60000, 3
 return step(function(job, batch)
   local tool = load_or_create(args.tool, 'throttle')
   if tool.open or (tool.down_until or 0) >= args.failed_at then return { 'outage' } end
-  if (tool.closed_at or 0) >= args.failed_at then return { 'own' } end
+  if (tool.worked_at or 0) > args.failed_at then return { 'own' } end
   local is_alone = (batch.running or 0) <= 1 and (job.tool_tries or 0) >= 2
   if not is_alone and now - args.failed_at < PATIENCE_MS then return { 'undecided' } end
   if not args.is_likely_outage and (tool.streak or 0) < FEWEST_JOBS then return { 'own' } end

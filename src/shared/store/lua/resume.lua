@@ -11,7 +11,7 @@ if args.budget then
   if is_below_commitments(account, args.budget) then return { 'budget_too_low' } end
   set_budget(account, args.budget)
 end
-note(account).halt, account.halt_cause, account.streaks = nil, nil, nil
+note(account).halt, account.halt_cause, account.streaks, account.waste = nil, nil, nil, nil
 if account.kind == 'batch' then
   -- A trial that a pause cut short is still to be run, or its forecast would never be seen.
   local is_pending = account.status == 'paused' and (account.admitted or account.paused or not is_trial_over(account))

@@ -21,14 +21,17 @@ local function close_breaker(breaker)
       review(batch)
     end
   end
-  touch(breaker).closed_at, breaker.down_until = now, breaker.open and now or breaker.down_until
+  touch(breaker).down_until = breaker.open and now or breaker.down_until
   for _, field in ipairs({ 'open', 'failed_at', 'failing_since', 'streak', 'cause', 'last_job', 'level', 'batches' }) do
     breaker[field] = nil
   end
 end
 
 -- A call that began before an outage, and ends well during it, does not show that the outage is over.
-local function record_success(breaker, was_probe)
+-- `worked_at` is when a call that succeeded was sent, and is kept up only until it has passed the last failure.
+local function record_success(breaker, was_probe, sent_at)
+  local worked_at = breaker.worked_at or 0
+  if breaker.last_failed_at and worked_at <= breaker.last_failed_at then touch(breaker).worked_at = max(worked_at, sent_at) end
   if breaker.failed_at and (was_probe or breaker.limited or not is_open(breaker)) then close_breaker(breaker) end
 end
 
@@ -49,13 +52,14 @@ local function note_wait(job, breaker)
   breaker.batches[batch.id] = true
 end
 
--- `failure` is a BreakerFailure of runs.ts.
+-- `failure` is a BreakerFailure of calls.ts.
 local function record_failure(breaker, job, failure)
   if breaker.failed_at and not is_failing(breaker) then close_breaker(breaker) end
   if breaker.cause ~= failure.cause then breaker.streak, breaker.last_job = nil, nil end
   -- A few rows that fail every time, and are all that is left of their batch, must not add up to an outage.
   if breaker.last_job ~= job.id and not failure.again then add(breaker, 'streak', 1) end
   touch(breaker).failed_at, breaker.failing_since, breaker.last_job = now, breaker.failing_since or now, job.id
+  breaker.last_failed_at = now
   breaker.cause, breaker.detail, breaker.limited = failure.cause, failure.detail, failure.limited
   breaker.open = breaker.open or (breaker.streak or 0) >= failure.threshold or nil
 

@@ -11,7 +11,7 @@ local function fits_budget(account, unit, ahead, need)
 end
 
 local function fits(account, ahead, need)
-  if account.kind == 'throttle' then return lets_through(account, ahead) end
+  if account.kind == 'throttle' then return lets_through(account, ahead, need.skips_backoff) end
   return (not account.budget_usd or fits_budget(account, USD, ahead.usd, need.usd))
     and (not account.budget_tokens or fits_budget(account, TOKENS, ahead.tokens, need.tokens))
 end

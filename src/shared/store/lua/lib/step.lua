@@ -18,14 +18,14 @@ local function count_work(job, counts)
   if counts.turns then add(models[job.label], 'turns', counts.turns) end
 end
 
--- Each is { breaker, failure }, or for a success { breaker, is_probe }.
+-- Each is { breaker, failure }, or for a success { breaker, sent_at, is_probe }.
 local function tell_breakers(job, reports)
   for i = 1, #reports do
     local report = reports[i]
     if report.failure then
       record_failure(load_or_create(report.breaker, 'throttle'), job, report.failure)
     elseif records[report.breaker] then
-      record_success(records[report.breaker], report.is_probe)
+      record_success(records[report.breaker], report.is_probe, report.sent_at)
     end
   end
 end

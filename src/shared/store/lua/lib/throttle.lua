@@ -18,8 +18,8 @@ local function refill(throttle)
 end
 
 -- Whether one more call may go after those in `ahead`.
-local function lets_through(throttle, ahead)
-  if now < (throttle.blocked_until or 0) then return false end
+local function lets_through(throttle, ahead, skips_backoff)
+  if now < (throttle.blocked_until or 0) and not skips_backoff then return false end
   refill(throttle)
   return (throttle.in_flight or 0) + ahead.calls < (is_open(throttle) and 1 or throttle.max_concurrent or math.huge)
     and (not throttle.requests_per_minute or throttle.requests >= ahead.calls + 1)
