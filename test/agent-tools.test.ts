@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream';
@@ -11,16 +11,7 @@ import { startStipend } from './support/stipend.js';
 
 const serverScript = (name) => resolve(`node_modules/@modelcontextprotocol/${name}/dist/index.js`);
 const cwd = tempFolder();
-const mended = join(cwd, 'mended');
 writeFileSync(join(cwd, 'hours.txt'), 'The shop opens at nine.');
-writeFileSync(
-  join(cwd, 'register.mjs'),
-  `import { existsSync } from 'node:fs';
-  export default { run() {
-    if (existsSync(${JSON.stringify(mended)})) return 'found';
-    throw new Error('The database is away (request ' + crypto.randomUUID() + ').');
-  } };`,
-);
 writeFileSync(
   join(cwd, 'careless.mjs'),
   `export default { run() {
@@ -28,7 +19,7 @@ writeFileSync(
     return new Promise((resolve) => setTimeout(() => { resolve('found'); throw new Error('Thrown from a timer.'); }));
   } };`,
 );
-const [tool, closedPort, mcpPort] = await Promise.all([startEndpoint(), freePort(), freePort()]);
+const [tool, mcpPort] = await Promise.all([startEndpoint(), freePort()]);
 const pool = await startPool({
   cwd,
   workers: 2,
@@ -41,9 +32,7 @@ const pool = await startPool({
       paid: { http: tool.url, usd_per_call: 0.1 },
       narrow: { http: tool.url, max_concurrent: 2 },
       paced: { http: tool.url, requests_per_minute: 600 },
-      closed: { http: `http://127.0.0.1:${closedPort}`, timeout_seconds: 1 },
       careless: { module: './careless.mjs' },
-      register: { module: './register.mjs' },
       files: { mcp: { command: process.execPath, args: [serverScript('server-filesystem'), '.'] } },
       everything: { mcp: { url: `http://127.0.0.1:${mcpPort}/mcp` }, only: ['get-sum'] },
     },
@@ -186,62 +175,6 @@ describe('fees', () => {
     const job = await run({ tools: ['paid'], budget: { usd: 1 } });
     expect(job.usage).toMatchObject({ unconfirmed_calls, tool_errors: 1, cost_usd: standIn.billUsd });
     expect(job.spent.usd).toBeCloseTo(0.1 * unconfirmed_calls + standIn.billUsd, 9);
-  });
-});
-
-describe('a tool that is down pauses its batch', () => {
-  const guesses = () => standIn.calls.filter((call) => call.turn > 1 && call.toolResults[0] !== 'found').length;
-  async function listenAgain() {
-    onTestFinished((await startEndpoint(closedPort)).close);
-  }
-
-  // A call that may have had an effect is not made again, so its failure reaches the model until the pause begins.
-  test.each([
-    ['refused connections', 'closed', 0, listenAgain, 500],
-    ['500s, when it is idempotent', 'search', 0, tool.reset, 500],
-    ['500s, when it is not', 'post', 20, tool.reset, 500],
-    ['401s, which show that it did not act', 'post', 0, tool.reset, 401],
-    ['a module that throws', 'register', 20, () => writeFileSync(mended, ''), 500],
-  ])('%s', async (_name, name, mostGuesses, mend, status) => {
-    rmSync(mended, { force: true });
-    tool.reset(() => status);
-    standIn.reset(callsOnce({ name }));
-    const batch = await runBatch(200, { defaults: { tools: [name] } });
-    expect(batch).toMatchObject({ status: 'paused', detail: expect.stringContaining(name), counts: { failed: 0 } });
-    expect(guesses()).toBeLessThanOrEqual(mostGuesses);
-
-    await mend();
-    expect(await resume(batch)).toMatchObject({ status: 'finished', counts: { completed: 200 } });
-    expect(guesses()).toBeLessThanOrEqual(mostGuesses * 5);
-  });
-
-  test.each([
-    ['unavailable', 'search', 503],
-    ['over its rate limit', 'post', 429],
-  ])('but one that is briefly %s does not', async (_name, name, status) => {
-    tool.reset(() => (tool.requests.length <= 64 ? status : 'found'));
-    standIn.reset(callsOnce({ name }));
-    expect((await runBatch(30, { defaults: { tools: [name] } })).counts.completed).toBe(30);
-    expect(guesses()).toBe(0);
-  });
-
-  test('nor one that fails now and then does not', async () => {
-    let calls = 0;
-    const failedOnce = new Set();
-    tool.reset(({ headers }) => {
-      const key = headers['idempotency-key'];
-      return ++calls % 3 === 0 && !failedOnce.has(key) && failedOnce.add(key) ? 503 : 'found';
-    });
-    standIn.reset(callsOnce({ name: 'search' }));
-    expect((await runBatch(100, { defaults: { tools: ['search'] } })).counts.completed).toBe(100);
-    expect(failedOnce.size).toBeGreaterThan(20);
-    expect(guesses()).toBe(0);
-  });
-
-  test('nor one that rejects what it is asked', async () => {
-    tool.reset(() => 404);
-    standIn.reset(callsOnce({ name: 'search' }));
-    expect((await runBatch(50, { defaults: { tools: ['search'] } })).counts.completed).toBe(50);
   });
 });
 

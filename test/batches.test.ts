@@ -2,6 +2,7 @@ import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest'
 import { withinSizes } from '../src/api/submit/row-sizes.js';
 import { archivedIds, query } from './support/database.js';
 import { gate } from './support/gate.js';
+import { workOn } from './support/jobs.js';
 import { type Pool, startPool, takesTurns } from './support/pool.js';
 import type { Call } from './support/stand-in.js';
 import { until } from './support/until.js';
@@ -278,17 +279,19 @@ describe('retrying', () => {
 });
 
 describe('ending', () => {
-  test('cancel aborts the calls and ends every row for good, and delete leaves nothing', async () => {
-    holdReplies();
+  test('cancel ends every row for good and books the calls in flight, and delete leaves nothing', async () => {
+    const release = holdReplies();
     const { id } = (await pool.post('/v1/batches', { jobs: rows(600) }, { 'idempotency-key': 'ending' })).body;
     await pool.standIn.waitForCalls(SLOTS);
     expect((await pool.delete(`/v1/batches/${id}`)).status).toBe(409);
     expect((await pool.post(`/v1/batches/${id}/cancel`)).body).toMatchObject({
       status: 'cancelled',
       counts: { cancelled: 600 },
-      held: { usd: 0 },
+      held: { usd: expect.toSatisfy((usd) => usd > 0) },
     });
-    await Promise.all(pool.standIn.calls.map((call) => call.closed));
+    release();
+    const { spent } = await workOn(pool).when({ id }, ({ held }) => held.usd === 0);
+    expect(spent).toMatchObject({ usd: SLOTS * 0.002, unconfirmed_usd: 0 });
     const [rowId] = await column(id, 'id');
     for (const path of [`batches/${id}/continue`, `batches/${id}/retry`, `jobs/${rowId}/continue`])
       expect((await pool.post(`/v1/${path}`)).status, path).toBe(409);

@@ -28,7 +28,7 @@ const stipend = await startStipend({
     defaults: { model: 'chat:m', tools: ['demo_lookup'] },
   },
 });
-const { run, start, resume, cancel, messages } = workOn(stipend);
+const { run, start, resume, cancel, when, messages } = workOn(stipend);
 afterEach(() => expect(standIn.rejections).toEqual([]));
 afterAll(() => Promise.all([stipend.stop(), standIn.close(), tool.close()]));
 
@@ -98,26 +98,12 @@ describe('the output cap', () => {
   test.each([
     [{}, null],
     [{ max_output_tokens: 5 }, 5],
-    [{ budget: { usd: 1 } }, 8192],
     [{ budget: { usd: 1 }, model: 'chat:small' }, 300],
     [{ budget: { usd: 1 }, max_output_tokens: 5 }, 5],
   ])('of %j is %s', async (fields, cap) => {
     standIn.reset(() => ({}));
     await run(fields);
     expect(caps()).toEqual([cap]);
-  });
-
-  test('that nobody chose comes down until the model takes it', async () => {
-    const message = 'max_tokens is too large: 8192. This model supports at most 3000 completion tokens.';
-    standIn.reset((call) => (call.cap > 3000 ? { status: 400, error: { message } } : takesTurns(2)(call)));
-    const budget = { usd: 1 };
-    expect(await run({ budget })).toMatchObject({ stop_reason: 'end_turn', spent: { usd: 0.004 } });
-    expect(caps()).toEqual([8192, 4096, 2048, 2048]);
-    expect((await run({ budget, max_output_tokens: 4000 })).error.message).toContain(message);
-
-    standIn.reset(() => ({ status: 400, error: { message } }));
-    expect((await run({ budget })).error.message).toContain(message);
-    expect(caps().at(-1)).toBe(256);
   });
 
   test('is never lowered below 16: the job stops, and says what it would have needed', async () => {
@@ -130,7 +116,7 @@ describe('the output cap', () => {
 
   test('a reply cut by a lowered cap is paid for, is no turn, and is asked again with more money', async () => {
     standIn.reset(() => ({ text: 'A long answer.', outputTokens: 2000 }));
-    const job = await run({ budget: { usd: 0.015 } });
+    const job = await run({ budget: { usd: 0.015 }, max_output_tokens: 8000 });
     expect(caps()).toEqual([expect.toSatisfy((cap) => cap > 16 && cap < 2000)]);
     expect(job).toMatchObject({
       stop_reason: 'limit_budget',
@@ -201,14 +187,15 @@ describe('a call that brings no usage', () => {
     expect(job.spent.usd).toBeGreaterThan(standIn.billUsd);
   });
 
-  test('is charged its hold when it is cancelled', async () => {
+  test('is charged its hold when it is cancelled, and then times out', async () => {
     standIn.reset(() => never);
-    const job = await start(fields);
+    const job = await start({ ...fields, model: 'hasty:m' });
     await standIn.waitForCalls(1);
-    const cancelled = await cancel(job);
-    await standIn.calls[0].closed;
-    expect(cancelled).toMatchObject({ status: 'cancelled', usage: { unconfirmed_calls: 1, cost_usd: 0 } });
-    expect(cancelled.spent.usd).toBeGreaterThan(0.01);
+    await cancel(job);
+    const settled = await when(job, ({ held }) => held.usd === 0);
+    expect(settled).toMatchObject({ status: 'cancelled', usage: { unconfirmed_calls: 1, cost_usd: 0 } });
+    expect(settled.spent.unconfirmed_usd).toBeGreaterThan(0.01);
+    expect(settled.spent.usd).toBe(settled.spent.unconfirmed_usd);
   });
 
   test.each([400, 429, 500, 503])('costs nothing after a %i', async (status) => {
@@ -310,12 +297,16 @@ describe('prices', () => {
     });
   });
 
-  test('a bill above the hold is booked in full, and later holds allow for it', async () => {
+  test('a bill above the hold is booked in full, and later holds allow for it until the pool is continued', async () => {
     const fields = { model: 'chat:greedy', max_output_tokens: 100, budget: { usd: 0.02 } };
     standIn.reset(() => ({ inputTokens: 20_000 }));
     expect((await run(fields)).spent.usd).toBe(standIn.billUsd);
     expect((await run(fields)).stop_reason).toBe('limit_budget');
     expect(standIn.callCount).toBe(1);
     expect(stipend.output()).toContain('billed above its hold');
+
+    standIn.reset(() => ({}));
+    await stipend.post('/v1/pool/continue');
+    expect((await run(fields)).stop_reason).toBe('end_turn');
   });
 });

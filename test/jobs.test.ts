@@ -2,6 +2,7 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { followEvents } from './support/events.js';
 import { gate } from './support/gate.js';
+import { workOn } from './support/jobs.js';
 import { MODEL, type Pool, startPool, takesTurns } from './support/pool.js';
 import { until } from './support/until.js';
 
@@ -20,7 +21,6 @@ beforeEach(() => pool.standIn.reset(takesTurns(2)));
 const run = async (fields: object = {}) => (await pool.post('/v1/jobs?wait=30', { prompt: 'Hi', ...fields })).body;
 const list = async (query: string) => (await pool.get(`/v1/jobs?${query}`)).body;
 const pluck = (items: Record<string, unknown>[], field: string) => items.map((item) => item[field]);
-const neverAnswers = () => new Promise<never>(() => {});
 
 describe('submitting', () => {
   test('answers 202 at once, and ?wait answers when the job has ended', async () => {
@@ -159,8 +159,9 @@ describe('events', () => {
 });
 
 describe('steering', () => {
-  test('an open job cannot be continued or deleted, and cancelling aborts its call', async () => {
-    pool.standIn.reset(neverAnswers);
+  test('an open job cannot be continued or deleted, and a cancelled one books what its call really cost', async () => {
+    const answer = gate();
+    pool.standIn.reset((call) => answer.opened.then(() => takesTurns(2)(call)));
     const accepted = await pool.post('/v1/jobs?wait=0.05', { prompt: 'Hi' });
     const path = `/v1/jobs/${accepted.body.id}`;
     expect(accepted.status).toBe(202);
@@ -169,9 +170,17 @@ describe('steering', () => {
     expect((await pool.delete(path)).status).toBe(409);
 
     const cancelled = (await pool.post(`${path}/cancel`)).body;
-    expect(cancelled).toMatchObject({ status: 'cancelled', stop_reason: 'cancelled', usage: { unconfirmed_calls: 1 } });
-    await pool.standIn.calls[0]?.closed;
+    expect(cancelled).toMatchObject({ status: 'cancelled', stop_reason: 'cancelled', spent: { usd: 0 } });
+    expect(cancelled.held.usd).toBeGreaterThan(0);
     expect((await pool.post(`${path}/cancel`)).body).toEqual(cancelled);
+
+    answer.open();
+    expect(await workOn(pool).when(cancelled, ({ held }) => held.usd === 0)).toMatchObject({
+      status: 'cancelled',
+      usage: { turns: 0, cost_usd: 0.002, unconfirmed_calls: 0 },
+      spent: { usd: 0.002 },
+    });
+    expect(pool.standIn.callCount).toBe(1);
   });
 
   test('a cancelled job has one result for each tool call, and can go on', async () => {
@@ -204,11 +213,13 @@ describe('steering', () => {
 
   test('of two continues at once, one wins', async () => {
     const { id } = await run();
-    pool.standIn.reset(neverAnswers);
+    const answer = gate();
+    pool.standIn.reset(() => answer.opened.then(() => ({})));
     const replies = await Promise.all([1, 2].map(() => pool.post(`/v1/jobs/${id}/continue`, { prompt: 'More' })));
     expect(pluck(replies, 'status').sort()).toEqual([202, 409]);
     await pool.standIn.waitForCalls(1);
-    await pool.post(`/v1/jobs/${id}/cancel`);
+    answer.open();
+    await pool.get(`/v1/jobs/${id}?wait=30`);
   });
 
   test('delete removes the job and frees its Idempotency-Key', async () => {

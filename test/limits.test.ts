@@ -166,6 +166,32 @@ describe('wrap_up', () => {
     expect((await resume(job, { limits: { turns: 2 } })).usage).toMatchObject({ turns: 5, tool_calls: 3 });
   });
 
+  test.each([
+    [{ total_tokens: 1200 }, 'limit_total_tokens'],
+    [{ output_tokens: 200 }, 'limit_output_tokens'],
+    [{ tool_calls: 2 }, 'limit_tool_calls'],
+    [{ repeats: 2 }, 'limit_repeats'],
+  ])('takes one more turn at %j, and keeps its stop reason', async (limits, stop_reason) => {
+    const repeats = endless({ toolCalls: [lookup('a')] });
+    standIn.reset((call) => (call.body.tool_choice === 'none' ? { text: 'So far.' } : repeats(call)));
+    expect(await run({ limits, wrap_up: true })).toMatchObject({ stop_reason, output: 'So far.', usage: { turns: 3 } });
+  });
+
+  test('takes one more turn when the seconds are up', async () => {
+    standIn.reset((call) => ({ ...obedient('So far.')(call), delayMs: call.turn === 1 ? 1000 : 0 }));
+    const job = await run({ limits: { seconds: 1 }, wrap_up: true });
+    expect(job).toMatchObject({ stop_reason: 'limit_seconds', output: 'So far.', usage: { turns: 2 } });
+  });
+
+  test.each([{ usd: 0.04 }, { tokens: 10_000 }])("answers before the job's budget of %j runs out", async (budget) => {
+    standIn.reset(obedient('So far.'));
+    const job = await run({ limits: {}, budget, wrap_up: true });
+    expect(job).toMatchObject({ stop_reason: 'limit_budget', output: 'So far.', spent: { usd: standIn.billUsd } });
+    const [[unit, total]] = Object.entries(budget);
+    expect(job.spent[unit]).toBeGreaterThan(total / 2);
+    expect(job.spent[unit]).toBeLessThanOrEqual(total);
+  });
+
   test('parses that answer under output_schema', async () => {
     standIn.reset(obedient('{"sure": false}'));
     const job = await run({ max_turns: 2, wrap_up: true, output_schema: { type: 'object' } });

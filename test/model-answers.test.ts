@@ -10,7 +10,7 @@ const stipend = await startStipend({
   env: { STIPEND_CONCURRENCY: '10' },
   config: {
     providers: { chat: { base_url: standIn.url }, resp: { base_url: standIn.url, api: 'responses' } },
-    models: { 'chat:m': PRICE, 'chat:picky': PRICE, 'resp:m': PRICE },
+    models: { 'chat:m': PRICE, 'chat:picky': PRICE, 'chat:cramped': PRICE, 'chat:metered': PRICE, 'resp:m': PRICE },
     tools: { lookup: { http: tool.url } },
     defaults: { model: 'chat:m' },
   },
@@ -169,20 +169,22 @@ describe('a full context', () => {
   });
 
   test('that only the cap overflows gets a lower cap, whoever chose it', async () => {
+    standIn.reset(overflow(8400));
+    expect((await run({ model: 'chat:cramped', budget: { usd: 1 } })).status).toBe('completed');
+    expect(caps()).toEqual([1024, 512]);
     standIn.reset(overflow(6000));
-    expect((await run({ budget: { usd: 1 } })).status).toBe('completed');
     expect((await run({ max_output_tokens: 4000 })).status).toBe('completed');
     expect(await run({ max_output_tokens: 4000, prompt: 'Long.' })).toMatchObject(contextFull('context window'));
-    expect(caps()).toEqual([8192, 2048, 4000, 2048, 4000, 2048]);
+    expect(caps()).toEqual([4000, 2048, 4000, 2048]);
   });
 });
 
 test('a cap that passes the tokens of a minute is lowered, unless the prompt alone does', async () => {
   const limited = (input) => (call) =>
     input + call.cap > 8000 ? refusal(413, `Request too large (TPM): Limit 8000, Requested ${input + call.cap}`) : {};
-  standIn.reset(limited(1320));
-  expect((await run({ budget: { usd: 1 } })).status).toBe('completed');
-  expect(caps()).toEqual([8192, 4096]);
+  standIn.reset(limited(7320));
+  expect((await run({ model: 'chat:metered', budget: { usd: 1 } })).status).toBe('completed');
+  expect(caps()).toEqual([1024, 512]);
   standIn.reset(limited(9000));
   expect((await run({ budget: { usd: 1 } })).status).toBe('failed');
   expect(standIn.callCount).toBe(1);

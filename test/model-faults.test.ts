@@ -224,7 +224,7 @@ test('a count that fails is no count', async () => {
 test('a time-out may be billed, also when the body has begun', async () => {
   const expected = { fault: 'timeout', mayBeBilled: true };
   expect(await ask(never, 'hasty')).toMatchObject(expected);
-  const headers = { 'content-length': '99', 'content-type': 'text/event-stream' };
+  const headers = { 'content-length': '99', connection: 'keep-alive', 'content-type': 'text/event-stream' };
   expect(await ask({ raw: 'data', headers }, 'hasty')).toMatchObject(expected);
   expect(await ask({ raw: 'data', headers }, 'hasty', undefined, () => {})).toMatchObject(expected);
 });

@@ -2,6 +2,7 @@ import OpenAI from 'openai';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { chatBody, never, openAiClient, refusalOf, startKeyedPool, WEATHER } from './support/openai-client.js';
 import { type Pool, takesTurns } from './support/pool.js';
+import { until } from './support/until.js';
 
 let pool: Pool;
 let client: OpenAI;
@@ -96,8 +97,8 @@ describe('chat.completions.create', () => {
     const left = refusalOf(ask({}, client, { signal: leave.signal }));
     await pool.standIn.waitForCalls(1);
     leave.abort();
-    await Promise.all([left, pool.standIn.calls[0]?.closed]);
-    expect((await pool.get('/v1/jobs?limit=1')).body.data).toMatchObject([{ status: 'cancelled' }]);
+    await left;
+    await until(async () => (await pool.get('/v1/jobs?limit=1')).body.data[0].status === 'cancelled');
   });
 
   test('a job that would pause is cancelled', async () => {

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { gate } from './support/gate.js';
 import { type HttpClient, httpClient } from './support/http.js';
+import { workOn } from './support/jobs.js';
 import { type Pool, startPool, takesTurns } from './support/pool.js';
 import { tempFolder } from './support/processes.js';
 import type { RunningRole } from './support/stipend.js';
@@ -59,10 +60,14 @@ async function moveClockTo(time: string) {
   await Promise.all(processes.map((running) => running.waitForOutput(new RegExp(`moved by ${offsetMs}`))));
 }
 
-async function restart(changes: object) {
-  await Promise.all(processes.map((running) => running.stop('SIGKILL')));
+function configure(changes: object) {
   const file = join(pool.cwd, 'stipend.yaml');
   writeFileSync(file, stringify({ ...parse(readFileSync(file, 'utf8')), ...changes }));
+}
+
+async function restart(changes: object) {
+  await Promise.all(processes.map((running) => running.stop('SIGKILL')));
+  configure(changes);
   await pool.redis.restart();
   processes = [await pool.add('up', { PORT: String(pool.api.port) })];
 }
@@ -143,4 +148,36 @@ test("the pool's budget lies over every key, and a restart with a larger one let
   await whenAllEnded();
   expect(pool.standIn.billUsd).toBeGreaterThanOrEqual(0.12);
   expect((await readPool()).spent.usd).toBe(pool.standIn.billUsd);
+});
+
+test('a worker that starts with another file raises no budget', async () => {
+  configure({ budget: { usd: 50, per: 'day' } });
+  processes.push(await pool.add('worker'));
+  expect((await readPool()).budget).toEqual({ usd: 1, per: 'day' });
+});
+
+test('changing the period and changing it back forgets no spend', async () => {
+  const today = (await readPool()).spent.usd;
+  await restart({ budget: { usd: 1, per: 'month' } });
+  const thisMonth = (await readPool()).spent.usd;
+  expect(thisMonth).toBeGreaterThan(today + 0.04);
+  await restart({ budget: { usd: 1, per: 'day' } });
+  expect((await readPool()).spent.usd).toBe(today);
+});
+
+test('work that waits out a month of 31 days is not cancelled as idle', async () => {
+  await moveClockTo('2032-05-01T00:00Z');
+  const batch = (await as('monthly').post('/v1/batches?wait=30', { jobs: Array(5).fill({ prompt: 'Hi' }) })).body;
+  const single = (await as('monthly').post('/v1/jobs?wait=30', { prompt: 'Hi' })).body;
+  const trial = (await as('free').post('/v1/batches?wait=30', { jobs: Array(2).fill({ prompt: 'Hi' }), first: 1 }))
+    .body;
+  const { read, when } = workOn(pool);
+  const statuses = () => Promise.all([batch, single].map(async (work) => (await read(work)).status));
+  expect(await statuses()).toEqual(['paused', 'paused']);
+
+  await moveClockTo('2032-05-31T12:00Z');
+  await when(trial, ({ status }) => status === 'cancelled');
+  expect(await statuses()).toEqual(['paused', 'paused']);
+  await moveClockTo('2032-06-01T00:00Z');
+  await until(async () => String(await statuses()) === 'finished,completed');
 });

@@ -31,11 +31,13 @@ const stipend = await startStipend({
     defaults: { model: 'chat:m', tools: ['demo_lookup'] },
   },
 });
-const { run, start, runBatch, resume, atRest, when, cancel, messages, answer } = workOn(stipend);
+const { read, run, start, runBatch, resume, atRest, when, cancel, messages, answer } = workOn(stipend);
 afterEach(() => expect(standIn.rejections).toEqual([]));
 afterAll(() => Promise.all([stipend.stop(), standIn.close(), tool.close()]));
 
 const refusal = (status, message, code = undefined) => ({ status, error: { message, code } });
+const stateOf = async (provider) =>
+  (await stipend.get('/v1/pool')).body.providers.find(({ name }) => name === provider);
 const TOO_LONG = refusal(400, 'The prompt is too long.', 'context_length_exceeded');
 
 describe('a fault of every job', () => {
@@ -64,7 +66,7 @@ describe('a fault of every job', () => {
     expect(batch.counts.failed).toBeLessThan(60);
   });
 
-  test('a long outage pauses the batch, after few calls', async () => {
+  test('a long outage pauses the batch after few calls, and it goes on by itself', async () => {
     standIn.reset(() => refusal(503, 'Back soon.'));
     const batch = await runBatch(100, { defaults: { model: 'away:m' } });
     expect(batch).toMatchObject({
@@ -73,8 +75,10 @@ describe('a fault of every job', () => {
       counts: { failed: 0 },
     });
     expect(standIn.callCount).toBeLessThan(40);
+    expect(await stateOf('away')).toMatchObject({ state: 'down', detail: expect.stringContaining('Back soon.') });
     standIn.reset(takesTurns(1));
-    expect((await resume(batch)).counts.completed).toBe(100);
+    expect((await when(batch, ({ status }) => status === 'finished')).counts.completed).toBe(100);
+    expect(await stateOf('away')).toEqual({ name: 'away', state: 'ok', until: null, detail: null });
   });
 
   test('a provider that refuses connections fails a single job, at no cost', async () => {
@@ -151,15 +155,22 @@ describe('across two workers', () => {
     expect(standIn.peakInFlight).toBe(3);
   });
 
-  test('Retry-After holds back every job, and those that wait take no slot', async () => {
-    standIn.reset((call) => (call.prompt === 'Go.' ? { status: 429, headers: { 'retry-after': '600' } } : {}));
+  test("a day's Retry-After holds back every job without a slot, is shown, and can be cleared", async () => {
+    standIn.reset((call) => (call.prompt === 'Go.' ? { status: 429, headers: { 'retry-after': '86400' } } : {}));
     const first = await start({ model: 'busy:m' });
     await when(first, ({ detail }) => detail?.includes('429'));
     const others = await Promise.all(Array.from({ length: 25 }, () => start({ model: 'busy:m' })));
     for (const job of others) await when(job, ({ status, detail }) => status === 'queued' && detail);
     expect((await run({ prompt: 'Elsewhere.' })).status).toBe('completed');
     expect(standIn.callCount).toBe(2);
-    await Promise.all([first, ...others].map(cancel));
+    const { state, until: end } = await stateOf('busy');
+    expect([state, Math.round((Date.parse(end) - Date.now()) / 3_600_000)]).toEqual(['limited', 24]);
+    expect((await read(first)).detail).toContain(`until ${end}`);
+
+    standIn.reset(() => ({}));
+    await stipend.post('/v1/pool/continue');
+    for (const job of [first, ...others]) expect((await atRest(job)).status).toBe('completed');
+    expect((await stateOf('busy')).state).toBe('ok');
   });
 
   test('and the job goes on once it has passed', async () => {

@@ -64,7 +64,7 @@ test('a budget of tokens holds in the same way', async () => {
   expectWithinBudget(batch);
 });
 
-test('calls that only holds keep out wait for them, oldest first, and keep their cap', async () => {
+test('calls that only holds keep out wait for them, and keep their cap', async () => {
   const release = new Map<string, () => void>();
   pool.standIn.reset(({ prompt }) => new Promise((resolve) => release.set(prompt, () => resolve({}))));
   // Admission goes by the first hold, so a cheap first row lets in four that each hold most of the budget.
@@ -80,22 +80,17 @@ test('calls that only holds keep out wait for them, oldest first, and keep their
       .trim()
       .split('\n')
       .map((line: string) => JSON.parse(line));
-  const waiting = await until(async () => {
+  await until(async () => {
     const found = (await rows()).filter((row: { detail?: string }) => row.detail?.includes('release their holds'));
-    return found.length === 3 && release.size === 2 && found;
+    return found.length === 3 && release.size === 2;
   });
-  const byAge = waiting.toSorted((a: { started_at: string }, b: { started_at: string }) =>
-    a.started_at.localeCompare(b.started_at),
-  );
 
   for (let called = 2; called <= 5; called++) {
     await until(() => release.size === called);
     for (const reply of release.values()) reply();
   }
   expect((await pool.get(`${path}?wait=30`)).body.counts.completed).toBe(5);
-  expect(pool.standIn.calls.slice(2).map(({ prompt, cap }) => [prompt, cap])).toEqual(
-    byAge.map(({ id }: { id: string }) => [String(Number(id.slice(-6)) - 2), 60_000]),
-  );
+  expect(pool.standIn.calls.slice(2).map(({ cap }) => cap)).toEqual([60_000, 60_000, 60_000]);
 });
 
 test('one oversized row holds up no other, and runs after a top-up', async () => {

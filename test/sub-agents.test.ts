@@ -1,4 +1,5 @@
 import { afterAll, afterEach, describe, expect, test } from 'vitest';
+import { gate } from './support/gate.js';
 import { never, startEndpoint, workOn } from './support/jobs.js';
 import { startPool, takesTurns } from './support/pool.js';
 
@@ -133,14 +134,16 @@ describe('in a larger pool', () => {
     expect(peak).toBe(2);
   });
 
-  test('cancelling the parent ends its sub-agents and their calls, and frees their places', async () => {
-    const job = await start(delegates('scarce', 3, () => never));
+  test('cancelling the parent ends its sub-agents, frees their places, and books their last calls', async () => {
+    const late = gate();
+    const job = await start(delegates('scarce', 3, (call) => late.opened.then(() => takesTurns(9)(call))));
     await standIn.waitForCalls(3);
     await when(job, ({ status }) => status === 'running');
-    expect(await cancel(job)).toMatchObject({ status: 'cancelled', usage: { unconfirmed_calls: 2 } });
-    await Promise.all(standIn.calls.map((call) => call.closed));
+    expect(await cancel(job)).toMatchObject({ status: 'cancelled', spent: { usd: 0.002 } });
     expect((await childrenOf(job)).map((child) => child.status)).toEqual(Array(3).fill('cancelled'));
     expect((await run(delegates('scarce', 2, takesTurns(1)))).status).toBe('completed');
+    late.open();
+    expect((await when(job, ({ held }) => held.usd === 0)).spent).toMatchObject({ usd: 0.006, unconfirmed_usd: 0 });
   });
 
   test('after kill -9 the same sub-agents go on, with their counters', async () => {

@@ -208,7 +208,11 @@ test("a job's tools: sub-agents, the caller's functions, and what cannot be had"
   expect(tools.get('mine').checkArguments({})).toContain("'a'");
   expect((await toolbox.toolsFor(['ask', defined('ask')])).kind).toBe('invalid');
   expect((await toolbox.toolsFor([defined('mine', { type: 1 })])).kind).toBe('invalid');
-  expect(await toolbox.toolsFor(['gone'])).toEqual({ kind: 'unavailable', message: expect.stringContaining('gone') });
+  expect(await toolbox.toolsFor(['gone'])).toEqual({
+    kind: 'unavailable',
+    source: 'gone',
+    message: expect.stringContaining('gone'),
+  });
 });
 
 describe('MCP over stdio', () => {
@@ -282,6 +286,7 @@ describe('MCP over stdio', () => {
     await Promise.all(Array.from({ length: 199 }, () => toolbox.toolsFor(['it'])));
     expect(await toolbox.toolsFor(['it'])).toEqual({
       kind: 'unavailable',
+      source: 'it',
       message: expect.stringMatching(/tools\.it[\s\S]*cannot log in with \[secret\]/),
     });
     expect(pids()).toHaveLength(1);

@@ -1,6 +1,7 @@
 import type { Browser } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { launchBrowser, openPage } from '../support/browser.js';
+import { gate } from '../support/gate.js';
 import { httpClient } from '../support/http.js';
 import { MODEL, type Pool, startPool, takesTurns } from '../support/pool.js';
 import { until } from '../support/until.js';
@@ -54,7 +55,8 @@ test('an entry shows its job as text, whole on a phone too, and links to the con
 });
 
 test('an active entry shows its job so far, and the entry of a deleted job shows nothing of it', async () => {
-  pool.standIn.reset((call) => (call.turn === 1 ? takesTurns(2)(call) : new Promise(() => {})));
+  const late = gate();
+  pool.standIn.reset((call) => (call.turn === 1 ? takesTurns(2)(call) : late.opened.then(() => ({}))));
   const active = (await pool.post('/v1/jobs', { prompt: 'Take the only slot.' })).body;
   await pool.standIn.waitForCalls(2);
   expect(await listed('jobs', 'active')).toMatchObject([
@@ -66,7 +68,8 @@ test('an active entry shows its job so far, and the entry of a deleted job shows
   await pool.post(`/v1/jobs/${id}/cancel`);
   await pool.delete(`/v1/jobs/${id}`);
   expect((await listed('jobs', 'waiting')).map(({ name, data }) => [name, data])).toEqual([['Deleted', {}]]);
-  await pool.post(`/v1/jobs/${active.id}/cancel`);
+  late.open();
+  await pool.get(`/v1/jobs/${active.id}?wait=30`);
 });
 
 test('an open batch shows its progress, with the rows that BullMQ has not seen', async () => {
