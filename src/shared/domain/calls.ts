@@ -69,4 +69,4 @@ export interface BreakerFailure {
 }
 
 /** How a call to a tool went. A success that is a probe closes an open breaker. */
-export type Report = { breaker: string } & ({ failure: BreakerFailure } | { sent_at: number; is_probe?: true });
+export type Report = { breaker: string } & ({ failure: BreakerFailure } | { sent_at?: number; is_probe?: true });

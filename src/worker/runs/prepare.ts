@@ -54,7 +54,7 @@ export async function prepareRun(
     // It has waited for a server, which has now listed its tools.
     for (const source of spec.tools)
       if (typeof source === 'string' && 'mcp' in (config.tools.get(source) ?? {}))
-        journal.report({ breaker: breakerOf({ source }), sent_at: Date.now(), is_probe: true });
+        journal.report({ breaker: breakerOf({ source }), is_probe: true });
   }
 
   const modelInfo = resolver.prices.of(spec.model);
