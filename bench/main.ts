@@ -3,6 +3,7 @@ import setUp from '../test/support/global-setup.js';
 import { sharing, upload } from './scenarios/batches.js';
 import { budgetCrashes, budgetSpeed, rateLimit } from './scenarios/budgets.js';
 import { compare } from './scenarios/compare.js';
+import { customerBudgets, idleCustomers, monthReport } from './scenarios/customers.js';
 import { firstCall, inFlight, largeBatches, loneCalls, longJobs, moreWorkers } from './scenarios/scale.js';
 
 const SCENARIOS: Record<string, () => Promise<void>> = {
@@ -18,6 +19,9 @@ const SCENARIOS: Record<string, () => Promise<void>> = {
   'rate-limit': rateLimit,
   upload,
   sharing,
+  'customer-budgets': customerBudgets,
+  'idle-customers': idleCustomers,
+  'month-report': monthReport,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS);

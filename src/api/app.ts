@@ -8,6 +8,8 @@ import { describeApi } from './http/openapi.js';
 import { mountRoute, type Route, route } from './http/route.js';
 import { openAiRoutes } from './openai/routes.js';
 import { batchRoutes } from './routes/batches.js';
+import { customerRoutes } from './routes/customers.js';
+import { historyRoutes } from './routes/history.js';
 import { jobRoutes } from './routes/jobs.js';
 import { poolRoutes } from './routes/pool.js';
 import type { Services } from './services.js';
@@ -17,6 +19,8 @@ import { metricsRoute } from './watching/metrics.js';
 const ROUTES: Route[] = [
   ...jobRoutes,
   ...batchRoutes,
+  ...customerRoutes,
+  ...historyRoutes,
   ...poolRoutes,
   ...openAiRoutes,
   ...consoleRoutes,

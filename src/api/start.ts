@@ -10,6 +10,7 @@ import type { Log } from '../shared/log.js';
 import { Dispatcher } from '../shared/queue/dispatcher.js';
 import { warnUnlessKnown } from '../shared/repeat.js';
 import type { Connect } from '../shared/store/connect.js';
+import { storedCustomerBudget } from '../shared/store/records.js';
 import { Store } from '../shared/store/store.js';
 import { Watcher } from '../shared/store/watcher.js';
 import { type Backend, createBackend } from '../shared/work/backend.js';
@@ -76,11 +77,13 @@ async function applyBudgets(
   signal: AbortSignal,
   log: Log,
 ): Promise<void> {
-  const accounts = [
-    { id: 'pool', budget: config.budget },
-    ...config.keys.map(({ name, budget }) => ({ id: `key:${name}`, budget })),
-  ];
-  const budgets = accounts.map(({ id, budget }) => ({ id, usd: budget && toNanos(budget.usd), per: budget?.per }));
+  const accounts = [{ ...config, id: 'pool' }, ...config.keys.map((key) => ({ ...key, id: `key:${key.name}` }))];
+  const budgets = accounts.map(({ id, budget, customer_budget }) => ({
+    id,
+    usd: budget && toNanos(budget.usd),
+    per: budget?.per,
+    customer_budget: storedCustomerBudget(customer_budget),
+  }));
   try {
     await store.steer.setBudgets(budgets);
     // They must outlive the loss of Redis from the first moment.

@@ -17,6 +17,7 @@ export function httpClient(url: string, key?: string) {
     request,
     get: (path: string, headers?: HeaderValues) => request('GET', path, undefined, headers),
     post: (path: string, body?: unknown, headers?: HeaderValues) => request('POST', path, body, headers),
+    put: (path: string, body?: unknown, headers?: HeaderValues) => request('PUT', path, body, headers),
     delete: (path: string, headers?: HeaderValues) => request('DELETE', path, undefined, headers),
   };
 }

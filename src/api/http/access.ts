@@ -38,6 +38,12 @@ export function admit(request: Request, access: Access, { keys }: Config): Calle
   return { owner: key.name, sees: key.role === 'admin' ? undefined : key.name };
 }
 
+/** The key whose work is asked for with `?key=`. Undefined for everyone's. */
+export function keyAskedFor({ sees }: Caller, key: string | undefined): string | undefined {
+  if (sees && key && key !== sees) throw new Refusal('forbidden', 'Only an admin key may name another key.', 'key');
+  return sees ?? key;
+}
+
 function isFromAnotherOrigin({ headers }: Request): boolean {
   // A browser's own word holds even behind a proxy that rewrites Host.
   if (headers.origin === undefined || headers['sec-fetch-site'] === 'same-origin') return false;

@@ -24,7 +24,7 @@ export interface Call<Query = unknown, Body = unknown> {
 
 /** One description serves to check a request, to answer it, and to write /openapi.json. */
 export interface Route<Query extends z.ZodType = z.ZodType, Body extends z.ZodType = z.ZodType> {
-  method: 'get' | 'post' | 'delete';
+  method: 'get' | 'post' | 'put' | 'delete';
   path: string;
   summary: string;
   /** Admin keys only, unless a route says otherwise. */

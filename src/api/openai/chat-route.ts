@@ -1,5 +1,4 @@
 import type { Job } from '../../shared/domain/job.js';
-import { jobFieldsSchema } from '../../shared/domain/job-request.js';
 import { jsonObjectSchema } from '../../shared/domain/messages.js';
 import { parseOrRefuse } from '../../shared/domain/refusal.js';
 import { hasEnded } from '../../shared/domain/status.js';
@@ -11,7 +10,7 @@ import { type Failure, sendError } from '../http/errors.js';
 import { type Call, type Route, route, submissionOf } from '../http/route.js';
 import { fieldsFromChatRequest } from '../input/chat-request.js';
 import { findJob, found, isAtRest } from '../routes/find.js';
-import { submitJob } from '../submit/submit-job.js';
+import { singleJobSchema, submitJob } from '../submit/submit-job.js';
 import { refuseWaiting } from './approvals.js';
 import { completionOf, hasAnswer } from './completion.js';
 import { BASE_PATH, openAiObject } from './protocol.js';
@@ -24,11 +23,17 @@ export const chatRoute: Route = route({
   path: `${BASE_PATH}/chat/completions`,
   summary: 'Run a job to its end, and answer with one chat completion for the whole loop.',
   access: 'user',
-  body: jsonObjectSchema.describe('A Chat Completions request. It may add agent, limits, max_turns and budget.'),
+  body: jsonObjectSchema.describe(
+    'A Chat Completions request. It may add agent, limits, max_turns, budget and customer.',
+  ),
   returns: openAiObject('chat.completion'),
   async handle(call) {
     const { services, body, response } = call;
-    const fields = parseOrRefuse(jobFieldsSchema, fieldsFromChatRequest(body));
+    const { customer, ...request } = body;
+    const fields = parseOrRefuse(singleJobSchema, {
+      ...fieldsFromChatRequest(request),
+      customer: customer ?? undefined,
+    });
     refuseWaiting(services.resolver, fields);
     // From here on the job may exist, and a retry would be paid for again.
     response.set('x-should-retry', 'false');

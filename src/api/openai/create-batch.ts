@@ -3,9 +3,10 @@ import type { BatchError } from 'openai/resources/batches';
 import { z } from 'zod';
 import type { ObjectKind, Owned } from '../../shared/archive/objects.js';
 import type { Row } from '../../shared/domain/batch.js';
+import { customerIdSchema } from '../../shared/domain/customer.js';
 import { newId } from '../../shared/domain/ids.js';
 import { type Budget, budgetSchema, jobFieldsSchema } from '../../shared/domain/job-request.js';
-import { invalid, Refusal } from '../../shared/domain/refusal.js';
+import { invalid, parseOrRefuse, Refusal } from '../../shared/domain/refusal.js';
 import type { Resolver } from '../../shared/work/resolver.js';
 import { type Call, submitterOf } from '../http/route.js';
 import { readRows } from '../input/rows.js';
@@ -34,6 +35,8 @@ export const createBatchSchema = z.strictObject({
 });
 type CreateBatch = z.infer<typeof createBatchSchema>;
 
+const customerLabelSchema = z.object({ metadata: z.object({ customer: customerIdSchema.optional() }) });
+
 /** Returns the id of the batch, which is a failed one if the file does not pass validation. */
 export async function createBatch(call: Call<unknown, CreateBatch>): Promise<string> {
   const { services, caller, body } = call;
@@ -41,7 +44,10 @@ export async function createBatch(call: Call<unknown, CreateBatch>): Promise<str
   const { input_file_id, endpoint, completion_window } = body;
   const metadata = body.metadata && Object.fromEntries(Object.entries(body.metadata).map(([k, v]) => [k, String(v)]));
   const origin = { input_file_id, endpoint, completion_window, metadata };
-  const options = { budget: budgetIn(metadata ?? {}), metadata: metadata ?? {} };
+  const { customer } = parseOrRefuse(customerLabelSchema, {
+    metadata: { customer: metadata?.customer || undefined },
+  }).metadata;
+  const options = { budget: budgetIn(metadata ?? {}), customer, metadata: metadata ?? {} };
   const file = found(await archive.objects.get(UPLOADS, input_file_id, caller.sees), 'uploaded file', input_file_id);
   const lines = readRows(() => openUpload(archive, file), { filename: file.filename });
   const rows = withoutWaiting(resolver, lines);

@@ -1,7 +1,9 @@
 import { stringify } from 'csv-stringify/sync';
 import type { ResultColumns } from '../../shared/domain/batch.js';
+import { USAGE_SUMS, type UsageGroup, type UsageLine } from '../../shared/domain/history.js';
 import type { Job } from '../../shared/domain/job.js';
 import { isJsonObject, stringifyJson } from '../../shared/domain/json.js';
+import { usdText } from '../../shared/domain/money.js';
 
 /** Without it, Excel reads the file in the machine's own code page and garbles accents. */
 const BOM = '\ufeff';
@@ -19,7 +21,7 @@ const OUTCOME: Record<string, (job: Job) => string> = {
   detail: (job) => cell(job.error?.message ?? job.detail),
   turns: (job) => cell(job.usage.turns),
   tokens: (job) => cell(job.usage.total_tokens),
-  cost_usd: (job) => job.usage.cost_usd?.toFixed(9).replace(/\.?0+$/, '') ?? '',
+  cost_usd: (job) => (job.usage.cost_usd === null ? '' : usdText(job.usage.cost_usd)),
   job_id: (job) => job.id,
 };
 
@@ -36,6 +38,14 @@ export async function* csvLines(jobs: AsyncIterable<Job>, columns: ResultColumns
     ];
     yield stringify([cells], DIALECT);
   }
+}
+
+export function usageCsv(lines: readonly UsageLine[], groups: readonly UsageGroup[]): string {
+  const records = lines.map((line) => [
+    ...groups.map((group) => cell(line[group])),
+    ...USAGE_SUMS.map((name) => (name.endsWith('_usd') ? usdText(line[name]) : line[name])),
+  ]);
+  return BOM + stringify([[...groups, ...USAGE_SUMS], ...records], DIALECT);
 }
 
 /** Stipend's own columns keep their names, so that scripts can rely on them. Spreadsheets ignore case in names. */

@@ -14,13 +14,14 @@ import { cancelWork, purgeBatch, removeQueueEntries, removeWork, stillOpen } fro
 import { listBatches, readResults } from '../../shared/work/listing.js';
 import { describeBatches } from '../../shared/work/read-batches.js';
 import { showWholeJobs } from '../../shared/work/read-jobs.js';
+import { keyAskedFor } from '../http/access.js';
 import { type Route, route, submitterOf } from '../http/route.js';
 import { readBatchRequest } from '../input/batch-request.js';
 import { writeResults } from '../results/write-results.js';
 import { continueBatch, retryBatch } from '../submit/steer-batch.js';
 import { dryRun, submitBatch } from '../submit/submit-batch.js';
 import { findBatch, found, showAccepted, showBatch } from './find.js';
-import { deletedSchema, fillPage, IDEMPOTENCY_HEADER, pageOf, pageQuery, waitQuery } from './queries.js';
+import { deletedSchema, fillPage, IDEMPOTENCY_HEADER, pageOf, pageQuery, payerFilters, waitQuery } from './queries.js';
 
 export const batchRoutes: Route[] = [
   route({
@@ -59,12 +60,12 @@ export const batchRoutes: Route[] = [
     path: '/v1/batches',
     summary: 'List batches, newest first.',
     access: 'user',
-    query: pageQuery.extend({ status: z.enum(BATCH_STATUSES).optional() }),
+    query: pageQuery.extend({ status: z.enum(BATCH_STATUSES).optional(), ...payerFilters }),
     returns: pageOf(batchSchema),
     async handle({ services, caller, query }) {
       await services.archiver.catchUp();
       const before = query.after && `batch_${parseId(query.after)?.stem}`;
-      const batches = listBatches(services, { owner: caller.sees, status: query.status, before });
+      const batches = listBatches(services, { ...query, owner: keyAskedFor(caller, query.key), before });
       return fillPage(describeBatches(services, batches), query.limit);
     },
   }),

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Conversation } from '../../shared/domain/conversation.js';
 import { jobSchema } from '../../shared/domain/job.js';
-import { continueJobSchema, jobFieldsSchema, toolResultsSchema } from '../../shared/domain/job-request.js';
+import { continueJobSchema, toolResultsSchema } from '../../shared/domain/job-request.js';
 import { messageSchema } from '../../shared/domain/messages.js';
 import { Refusal } from '../../shared/domain/refusal.js';
 import { hasEnded, JOB_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
@@ -10,13 +10,23 @@ import { listJobs } from '../../shared/work/listing.js';
 import { showWholeJobs } from '../../shared/work/read-jobs.js';
 import { readLog } from '../../shared/work/read-logs.js';
 import { readSpecs } from '../../shared/work/specs.js';
+import { keyAskedFor } from '../http/access.js';
 import { type Route, route, submissionOf } from '../http/route.js';
 import { answerCalls } from '../submit/answer-calls.js';
 import { continueJob } from '../submit/reopen.js';
-import { submitJob } from '../submit/submit-job.js';
+import { singleJobSchema, submitJob } from '../submit/submit-job.js';
 import { streamEvents } from './events.js';
 import { findBatch, findJob, found, showAccepted, showJob } from './find.js';
-import { deletedSchema, fillPage, IDEMPOTENCY_HEADER, idQuery, pageOf, pageQuery, waitQuery } from './queries.js';
+import {
+  deletedSchema,
+  fillPage,
+  IDEMPOTENCY_HEADER,
+  idQuery,
+  pageOf,
+  pageQuery,
+  payerFilters,
+  waitQuery,
+} from './queries.js';
 
 export const jobRoutes: Route[] = [
   route({
@@ -26,7 +36,7 @@ export const jobRoutes: Route[] = [
     headers: IDEMPOTENCY_HEADER,
     access: 'user',
     query: waitQuery,
-    body: jobFieldsSchema,
+    body: singleJobSchema,
     returns: jobSchema,
     statuses: [202, 200],
     async handle(call) {
@@ -43,11 +53,16 @@ export const jobRoutes: Route[] = [
       status: z.enum(JOB_STATUSES).optional(),
       stop_reason: z.enum(STOP_REASONS).optional(),
       batch_id: idQuery,
+      ...payerFilters,
     }),
     returns: pageOf(jobSchema),
     async handle({ services, caller, query }) {
       if (query.batch_id) await findBatch({ services, caller, id: query.batch_id });
-      const filter = { ...query, stop_reasons: query.stop_reason && [query.stop_reason], owner: caller.sees };
+      const filter = {
+        ...query,
+        stop_reasons: query.stop_reason && [query.stop_reason],
+        owner: keyAskedFor(caller, query.key),
+      };
       return fillPage(showWholeJobs(services, listJobs(services, filter)), query.limit);
     },
   }),

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { nameSchema } from '../../shared/config/schema.js';
+import { customerIdSchema } from '../../shared/domain/customer.js';
 import { parseId } from '../../shared/domain/ids.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 
@@ -17,6 +19,10 @@ export const pageQuery = z.strictObject({
   limit: z.coerce.number({ error: 'must be a whole number from 1 to 1000.' }).int().min(1).max(1000).default(50),
   after: idQuery.describe('The id of the last item of the page before.'),
 });
+
+export const keyQuery = z.strictObject({ key: nameSchema.optional().describe('For an admin: the name of a key.') });
+
+export const payerFilters = { ...keyQuery.shape, customer: customerIdSchema.optional() };
 
 export function pageOf<Item extends z.ZodType>(item: Item): z.ZodType {
   return z.object({ data: z.array(item), has_more: z.boolean() });

@@ -8,6 +8,7 @@ import { hasEnded } from '../../shared/domain/status.js';
 import { type Account, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
 import type { Reopened } from '../../shared/store/steering.js';
 import { withWork } from '../../shared/work/arrivals.js';
+import { readStandingBudgets } from '../../shared/work/customers.js';
 import { readStoredBatches } from '../../shared/work/read-batches.js';
 import { packSpec, readSharedSpec, readSpecs } from '../../shared/work/specs.js';
 import { type Intake, requireRoomInRedis } from './intake.js';
@@ -36,7 +37,7 @@ export async function continueJob(intake: Intake, job: JobRecord, request: Conti
   const [spec] = await readSpecs(intake, [job]);
   if (!spec) throw new Refusal('not_found', `There is no job ${job.id}.`);
   const reopening = { job, spec: continuedSpec(intake, spec, request), budget: request.budget };
-  checkReopening(intake, reopening, batch && budgetOf(batch));
+  checkReopening(intake, reopening, [batch && budgetOf(batch), ...(await readStandingBudgets(intake, job))]);
   const reopened = await reopenJobs(intake, [reopening], job.batch, { prompt: request.prompt });
   if (reopened === 0)
     throw new Refusal('conflict', 'The job changed while it was being continued. Read it, and try again.');
@@ -58,9 +59,9 @@ export function continuedSpec(
 export function checkReopening(
   { resolver }: Intake,
   { job, spec, budget }: Reopening,
-  batchBudget: Budget | null | undefined,
+  budgetsAbove: (Budget | null | undefined)[],
 ): void {
-  resolver.requireBoundable(spec, [budget ?? budgetOf(job), batchBudget, ...resolver.standingBudgets(job.owner)]);
+  resolver.requireBoundable(spec, [budget ?? budgetOf(job), ...budgetsAbove]);
   const { usd = Number.POSITIVE_INFINITY, tokens = Number.POSITIVE_INFINITY } = storedBudget(budget ?? {});
   if (usd < (job.spent_usd ?? 0) || tokens < (job.spent_tokens ?? 0)) throw budgetTooLow(job, budget);
 }

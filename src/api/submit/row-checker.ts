@@ -39,10 +39,10 @@ export class RowChecker {
   constructor(
     private readonly resolver: Resolver,
     private readonly options: BatchOptions,
-    owner: string | undefined,
+    standingBudgets: (Budget | undefined)[],
   ) {
     if (options.webhook_url) refuseWebhookUrl(options.webhook_url, resolver.config.webhooks);
-    this.budgets = [options.budget, ...resolver.standingBudgets(owner)];
+    this.budgets = [options.budget, ...standingBudgets];
     for (const fields of [options.defaults, options.overrides, resolver.settings.defaults])
       this.agents.add(fields?.agent);
   }

@@ -8,6 +8,7 @@ import { hasEnded, type StopReason } from '../../shared/domain/status.js';
 import { type BatchRecord, budgetOf, type JobRecord, storedBudget } from '../../shared/store/records.js';
 import { withWork } from '../../shared/work/arrivals.js';
 import { breakersOf } from '../../shared/work/breakers.js';
+import { readStandingBudgets } from '../../shared/work/customers.js';
 import { listRows } from '../../shared/work/listing.js';
 import { readStoredBatches } from '../../shared/work/read-batches.js';
 import type { WholeJob } from '../../shared/work/read-jobs.js';
@@ -30,7 +31,8 @@ export async function continueBatch(intake: Intake, batch: BatchRecord, request:
       yield { job, spec: continuedSpec(intake, spec, request), budget };
     }
   }
-  for await (const reopening of reopenings()) checkReopening(intake, reopening, request.budget ?? budgetOf(batch));
+  const budgetsAbove = [request.budget ?? budgetOf(batch), ...(await readStandingBudgets(intake, batch))];
+  for await (const reopening of reopenings()) checkReopening(intake, reopening, budgetsAbove);
   await resume(intake, batch.id, request.budget);
   await reopenJobs(intake, reopenings(), batch.id, {});
 }
@@ -67,9 +69,10 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
       yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget };
     }
   }
+  const budgetsAbove = [budgetOf(batch), ...(await readStandingBudgets(intake, batch))];
   let rowsThatFit = MAX_FILLED_BATCH_BYTES / stringifyJson(overrides).length;
   for await (const reopening of reopenings()) {
-    checkReopening(intake, reopening, budgetOf(batch));
+    checkReopening(intake, reopening, budgetsAbove);
     if (--rowsThatFit < 0) throw overridesTooLarge();
   }
   const [missingId] = missingIds;

@@ -6,6 +6,7 @@ import type { JsonObject } from '../../shared/domain/messages.js';
 import { parseTemplate } from '../../shared/domain/template.js';
 import { storedBudget } from '../../shared/store/records.js';
 import type { NewBatch } from '../../shared/store/steering.js';
+import { bookingFor, readStandingBudgets } from '../../shared/work/customers.js';
 import { sharedSpec } from '../../shared/work/specs.js';
 import {
   acceptOnce,
@@ -46,7 +47,7 @@ export async function submitBatch(intake: Intake, request: BatchRequest, submitt
   }
 
   await Promise.all([requireRoomInRedis(intake), requireHealthyStores(intake)]);
-  const checker = new RowChecker(intake.resolver, request.options, submitter.owner);
+  const checker = await checkerFor(intake, request.options, submitter.owner);
   const upload = await Upload.begin(intake, newId('batch'));
   const checked = await upload.orAbandon(async () => {
     for await (const row of rows) {
@@ -66,13 +67,21 @@ export async function submitBatch(intake: Intake, request: BatchRequest, submitt
 }
 
 export async function dryRun(
-  { resolver }: Intake,
+  intake: Intake,
   { options, rows }: BatchRequest,
   owner: string | undefined,
 ): Promise<DryRun> {
-  const checker = new RowChecker(resolver, options, owner);
+  const checker = await checkerFor(intake, options, owner);
   for await (const row of withinSizes(rows, options)) checker.check(row);
   return checker.finish().dryRun;
+}
+
+async function checkerFor(intake: Intake, options: BatchOptions, owner: string | undefined): Promise<RowChecker> {
+  return new RowChecker(
+    intake.resolver,
+    options,
+    await readStandingBudgets(intake, { owner, customer: options.customer }),
+  );
 }
 
 /** What rows say counts, wherever their lines break. A template's prompts follow from their data, and can be far longer. */
@@ -116,13 +125,15 @@ function create(
     ...checked.record,
     budget_usd: usd,
     budget_tokens: tokens,
+    customer: options.customer,
     first: options.first,
     never_pause: neverPause,
     hooked: options.webhook_url ? true : undefined,
   };
   const about: AboutBatch = { metadata: options.metadata ?? {}, webhook_url: options.webhook_url ?? null };
   const shared = stringifyJson(sharedSpec(planOf(request, checked)));
-  return acceptOnce(intake, work, (since) =>
-    intake.store.steer.createBatch(batch, shared, stringifyJson(about), since, () => upload.safeForMs),
-  );
+  return acceptOnce(intake, work, async (since) => {
+    const booked = { ...batch, ...(await bookingFor(intake, batch)) };
+    return intake.store.steer.createBatch(booked, shared, stringifyJson(about), since, () => upload.safeForMs);
+  });
 }

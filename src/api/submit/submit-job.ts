@@ -1,23 +1,29 @@
+import type { z } from 'zod';
+import { customerIdSchema } from '../../shared/domain/customer.js';
 import { newId } from '../../shared/domain/ids.js';
-import type { JobFields, JobSpec } from '../../shared/domain/job-request.js';
+import { type JobSpec, jobFieldsSchema } from '../../shared/domain/job-request.js';
+import { bookingFor, readStandingBudgets } from '../../shared/work/customers.js';
 import { packSpec } from '../../shared/work/specs.js';
 import { acceptOnce, type Intake, requireRoomInRedis, type Submission } from './intake.js';
+
+/** `customer` is no job field, so that in a row it stays data. */
+export const singleJobSchema = jobFieldsSchema.safeExtend({ customer: customerIdSchema.optional() });
 
 /** Returns the job's id. */
 export async function submitJob(
   intake: Intake,
-  fields: JobFields,
+  { customer, ...fields }: z.infer<typeof singleJobSchema>,
   submission: Submission,
   mode: Pick<JobSpec, 'never_wait'> = {},
 ): Promise<string> {
   const { store, resolver } = intake;
-  const job = { id: newId('job'), ...submission };
+  const job = { id: newId('job'), customer, ...submission };
   const id = await acceptOnce(intake, job, async (since) => {
     const resolved = resolver.resolve(fields);
-    resolver.requireBoundable(resolved.spec, [resolved.budget, ...resolver.standingBudgets(job.owner)]);
+    resolver.requireBoundable(resolved.spec, [resolved.budget, ...(await readStandingBudgets(intake, job))]);
     await requireRoomInRedis(intake);
     return store.steer.createJob(
-      { ...job, ...resolver.termsOf(resolved) },
+      { ...job, ...(await bookingFor(intake, job)), ...resolver.termsOf(resolved) },
       packSpec({ ...resolved.spec, ...mode }),
       since,
     );

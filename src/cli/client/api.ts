@@ -43,6 +43,11 @@ export class Api {
     return this.parse(await this.send(path, { method: 'POST', ...content }));
   }
 
+  async put<Reply>(path: string, body: object): Promise<Reply> {
+    const headers = { 'content-type': 'application/json' };
+    return this.parse(await this.send(path, { method: 'PUT', body: stringifyJson(body), headers }));
+  }
+
   async *download(path: string): AsyncGenerator<Uint8Array> {
     const response = await this.send(path, {});
     try {

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { Api } from './api.js';
+import { customer, usage, writeOff } from './billing.js';
 import { EXIT, Failure } from './failure.js';
 import { type Flags, parseBatchId, parseCount, parseId, parseNames, parseUsd, readSchema } from './flags.js';
 import { results, status } from './inspect.js';
@@ -11,10 +12,10 @@ const SERVER_HELP = 'STIPEND_URL and STIPEND_API_KEY, from the environment or .e
 const OUT_HELP = 'the results file, .csv or .jsonl (default: a new name in this folder)';
 
 export function addClientCommands(program: Command): void {
-  function command<Argument>(
+  function command<Argument, Given = Flags>(
     name: string,
     description: string,
-    action: (api: Api, argument: Argument, flags: Flags) => Promise<number>,
+    action: (api: Api, argument: Argument, flags: Given) => Promise<number>,
     examples: string[],
   ): Command {
     const shown = examples.map((example) => `  stipend ${name} ${example}`.trimEnd()).join('\n');
@@ -26,7 +27,9 @@ export function addClientCommands(program: Command): void {
       .addHelpText('after', `\nExamples:\n${shown}\n\n${SERVER_HELP}`)
       .configureOutput({ outputError: (text, write) => write(`${inert(text.trim().replaceAll('\n', ' '))}\n`) })
       .exitOverride(({ exitCode }) => process.exit(exitCode && EXIT.refused))
-      .action((argument: Argument, flags: Flags) => perform(() => action(new Api(process.env), argument, flags)));
+      .action(function () {
+        return perform(() => action(new Api(process.env), this.processedArgs[0], this.opts() as Given));
+      });
   }
 
   const runCommand = command('run', 'submit a batch, follow it and write its results', run, [
@@ -36,6 +39,7 @@ export function addClientCommands(program: Command): void {
     .argument('<file>', 'CSV, JSON Lines or a JSON array')
     .option('--template <text>', 'makes each prompt from a row: "Summarise {{title}}"')
     .option('--first <rows>', 'run only so many, then pause with a forecast', parseCount)
+    .option('--customer <id>', 'the customer that it is booked to')
     .option('--dry-run', 'check the file and show the worst case, storing nothing')
     .addHelpText(
       'after',
@@ -95,6 +99,35 @@ export function addClientCommands(program: Command): void {
     'a batch or a job',
     parseId,
   );
+
+  command('customer', "show a customer or all of them, or set one's budget", customer, [
+    '',
+    'acme --budget 50 --per month',
+  ])
+    .argument('[id]', 'a customer (default: list them)')
+    .option('--budget <usd>', 'the most that its work may cost, earlier spend included', parseUsd)
+    .addOption(new Option('--per <period>', "the budget's period (default: all time)").choices(['day', 'month']))
+    .option('--no-budget', 'take its own budget away')
+    .option('--key <name>', "for an admin: another key's customers");
+
+  command('usage', 'add up what was spent', usage, [
+    '--group-by day,model',
+    '--from 2030-01-01 --to 2030-01-31 --group-by customer --format csv > january.csv',
+  ])
+    .option('--from <date>', 'the first day, in UTC (default: the first there is)')
+    .option('--to <date>', 'the last day (default: today)')
+    .option('--group-by <groups>', 'some of day, key, customer, batch_id, model, service_tier and tool', parseNames)
+    .option('--key <name>', "only this key's")
+    .option('--customer <id>', "only this customer's")
+    .option('--batch-id <id>', "only this batch's", parseBatchId)
+    .addOption(new Option('--format <format>', '(default: table)').choices(['table', 'csv', 'json']).conflicts('json'));
+
+  command('write-off', "take a batch's unconfirmed spend off every budget above it", writeOff, [
+    'BATCH_ID',
+    'BATCH_ID --usd 1.25',
+  ])
+    .argument('<id>', 'a batch', parseBatchId)
+    .option('--usd <usd>', 'how much (default: all of it)', parseUsd);
 }
 
 function addSpendingFlags(command: Command): void {

@@ -21,6 +21,7 @@ export interface Flags {
   template?: string;
   prompt?: string;
   first?: number;
+  customer?: string;
   stopReason?: StopReason[];
   customId?: string[];
   out?: string;

@@ -47,6 +47,13 @@ export function excerpt(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
 }
 
+/** Lines of columns. The first `textColumns` stand to the left, and the others, being numbers, to the right. */
+export function table(rows: string[][], textColumns: number): string[] {
+  const widths = (rows[0] ?? []).map((_, i) => rows.reduce((most, row) => Math.max(most, row[i]?.length ?? 0), 0));
+  const padded = (cell: string, i: number): string => cell[i < textColumns ? 'padEnd' : 'padStart'](widths[i] ?? 0);
+  return rows.map((row) => row.map(padded).join('  ').trimEnd());
+}
+
 /** A label and its value, or nothing where there is no value. */
 export function field(label: string, value: string | null | undefined | false): string[] {
   return value ? [`  ${label.padEnd(11)} ${value}`] : [];

@@ -35,8 +35,7 @@ export async function results(api: Api, id: string, flags: Flags): Promise<numbe
   const batch = await api.get<Batch>(pathOf(id));
   const format = flags.json ? 'jsonl' : (flags.format ?? formatFor(batch, flags.out));
   if (flags.out === undefined) {
-    const bytes = api.download(`${pathOf(id)}/results?format=${format}`);
-    await pipeline(process.stdout.isTTY ? forTerminal(bytes) : bytes, process.stdout, { end: false });
+    await printDownload(api, `${pathOf(id)}/results?format=${format}`);
   } else {
     checkOut(flags.out, inputOf(batch));
     await saveResults(api, id, flags.out, format);
@@ -62,6 +61,11 @@ async function overview(api: Api, flags: Flags): Promise<number> {
   if (flags.json) printJson({ ...pool, batches });
   else print(...(pool ? [...poolReport(api, pool), ''] : []), ...batchList(batches));
   return EXIT.completed;
+}
+
+export async function printDownload(api: Api, path: string): Promise<void> {
+  const bytes = api.download(path);
+  await pipeline(process.stdout.isTTY ? forTerminal(bytes) : bytes, process.stdout, { end: false });
 }
 
 async function* forTerminal(bytes: AsyncIterable<Uint8Array>): AsyncGenerator<string> {

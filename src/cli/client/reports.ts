@@ -39,6 +39,7 @@ export async function batchReport(api: Api, batch: Batch, files: { saved?: strin
   return [
     `${batch.id} is ${batch.status}.`,
     ...(batch.detail ? [batch.detail] : []),
+    ...field('Customer', batch.customer),
     ...field('Ended', `${count(endedRows(batch))} of ${plural(batch.total, 'row')}`),
     ...reasons,
     ...field('Open', tally({ queued, running, waiting, paused })),
@@ -54,6 +55,7 @@ export function jobReport(job: Job): string[] {
   const why = job.error?.message ?? job.detail;
   return [
     `${job.id} is ${job.status}${job.stop_reason ? ` (${job.stop_reason})` : ''}.${why ? ` ${why}` : ''}`,
+    ...field('Customer', job.customer),
     ...field('Model', job.model),
     ...field('Limits', limitsText(job.limits)),
     ...field('Used', `${plural(job.usage.turns, 'turn')}, ${plural(job.usage.total_tokens, 'token')}`),

@@ -40,6 +40,7 @@ async function formOf(file: string, flags: Flags): Promise<FormData> {
     overrides: overridesOf(flags),
     template: flags.template,
     budget: flags.budget ? { usd: flags.budget } : undefined,
+    customer: flags.customer,
     first: flags.first,
     metadata: { input_file: resolve(file) },
   };

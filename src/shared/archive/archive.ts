@@ -1,8 +1,11 @@
 import { sql } from 'kysely';
 import { ArchivedBatches } from './batches.js';
+import { ArchivedCalls } from './calls.js';
 import { ChangeWriter } from './changes.js';
+import { ArchivedCustomers } from './customers.js';
 import { type Engine, queryBuilderOn } from './engine.js';
 import { ArchivedFiles } from './files.js';
+import { History } from './history.js';
 import { ArchivedJobs } from './jobs.js';
 import { ArchivedLogs } from './logs.js';
 import { migrate } from './migrations.js';
@@ -26,6 +29,9 @@ export class Archive {
   readonly rows: ArchivedRows;
   readonly jobs: ArchivedJobs;
   readonly logs: ArchivedLogs;
+  readonly customers: ArchivedCustomers;
+  readonly history: History;
+  readonly calls: ArchivedCalls;
   readonly changes: ChangeWriter;
   readonly outbox: Outbox;
   readonly objects: ArchivedObjects;
@@ -40,6 +46,9 @@ export class Archive {
     this.rows = new ArchivedRows(db);
     this.jobs = new ArchivedJobs(db);
     this.logs = new ArchivedLogs(db);
+    this.customers = new ArchivedCustomers(db);
+    this.history = new History(db);
+    this.calls = new ArchivedCalls(db);
     this.changes = new ChangeWriter(db);
     this.outbox = new Outbox(db);
     this.objects = new ArchivedObjects(db);

@@ -5,7 +5,7 @@ import type { JsonObject } from '../domain/messages.js';
 import { BATCH_STATUSES } from '../domain/status.js';
 import type { BatchRecord } from '../store/records.js';
 import type { Database } from './tables.js';
-import { inStatements } from './tables.js';
+import { escaped, inStatements } from './tables.js';
 
 /** An upload that has stored nothing for this long is taken for dead. */
 export const LEASE_MS = 10_000;
@@ -14,6 +14,7 @@ const PURGED_AT_A_TIME = 1000;
 export interface BatchListing {
   /** Undefined for everyone's. */
   owner: string | undefined;
+  customer?: string;
   before?: string;
   /** Only those that have not ended. */
   open?: boolean;
@@ -104,9 +105,10 @@ export class ArchivedBatches {
   }
 
   /** A page of ids, newest first. */
-  async list({ owner, before, open, withOrigin }: BatchListing, limit: number): Promise<string[]> {
+  async list({ owner, customer, before, open, withOrigin }: BatchListing, limit: number): Promise<string[]> {
     let query = this.existing().select('id').orderBy('id', 'desc').limit(limit);
     if (owner) query = query.where('owner', '=', owner);
+    if (customer) query = query.where('customer', '=', escaped(customer));
     if (before) query = query.where('id', '<', before);
     if (open) query = query.where('ended_at', 'is', null);
     if (withOrigin) query = query.where('origin', 'is not', null);
@@ -138,6 +140,7 @@ export class ArchivedBatches {
       if (jobs.length === 0) break;
       const ids = jobs.map((job) => job.id);
       await db.deleteFrom('logs').where('job_id', 'in', ids).execute();
+      await db.deleteFrom('calls').where('root_id', 'in', ids).execute();
       await db.deleteFrom('jobs').where('id', 'in', ids).execute();
     }
     const last = await db

@@ -1,13 +1,16 @@
 import { sql } from 'kysely';
 import { stringifyJson } from '../domain/json.js';
-import type { BatchRecord, JobRecord, SpendLine, StandingRecord } from '../store/records.js';
+import type { BatchRecord, CustomerRecord, JobRecord, SpendLine, StandingRecord } from '../store/records.js';
+import { writeCalls } from './calls.js';
+import { writeCustomers } from './customers.js';
 import { columnsOf } from './jobs.js';
 import type { LogPiece } from './logs.js';
-import { type Database, inStatements, SPEND_GROUPS, SPEND_SUMS, type Tables } from './tables.js';
+import { type Database, escaped, inStatements, SPEND_GROUPS, SPEND_SUMS, type Tables } from './tables.js';
 
 /** A portion of the feed, with each record as it was last. Work that has only its record is in the archive already. */
 export interface Changes {
   accounts: StandingRecord[];
+  customers?: CustomerRecord[];
   batches: { record: BatchRecord; spec?: string; about?: string }[];
   jobs: { record: JobRecord; content?: { spec: string; output: string } }[];
   logs: LogPiece[];
@@ -38,9 +41,11 @@ export class ChangeWriter {
 export async function writeChanges(tx: Database, changes: Changes): Promise<void> {
   const accounts = changes.accounts.map((account) => ({ id: account.id, record: JSON.stringify(account) }));
   await upsert(tx, 'accounts', accounts, ['id'], replaced(['record']));
+  await writeCustomers(tx, changes.customers ?? []);
   for (const batch of changes.batches) await writeBatch(tx, batch);
   await writeJobs(tx, changes.jobs);
   await upsert(tx, 'logs', changes.logs, ['job_id', 'start'], replaced(['stop', 'entries']));
+  await writeCalls(tx, changes.spend);
   await deleteRemoved(
     tx,
     changes.jobs.map(({ record }) => record),
@@ -56,6 +61,7 @@ async function writeBatch(tx: Database, { record, spec, about }: Changes['batche
     .updateTable('batches')
     .set({
       owner: record.owner ?? null,
+      customer: record.customer ? escaped(record.customer) : null,
       status: record.removed ? 'removed' : record.status,
       idle_since: record.idle_since ?? null,
       ended_at: record.finished_at ?? null,
@@ -85,6 +91,7 @@ async function deleteRemoved(tx: Database, jobs: JobRecord[]): Promise<void> {
     const subAgents = tx.selectFrom('jobs').select('id').where('root_id', 'in', ids);
     await tx.deleteFrom('logs').where('job_id', 'in', subAgents).execute();
     await tx.deleteFrom('logs').where('job_id', 'in', ids).execute();
+    await tx.deleteFrom('calls').where('root_id', 'in', ids).execute();
     await tx.deleteFrom('jobs').where('root_id', 'in', ids).execute();
     await tx.deleteFrom('jobs').where('id', 'in', ids).where('number', 'is', null).execute();
   }
@@ -100,11 +107,6 @@ function sumsOf(lines: SpendLine[]): Tables['spend'][] {
     sums.set(key, sum);
   }
   return [...sums.values()];
-}
-
-/** A group can be a user's text, such as a model's name. */
-export function escaped(text: string): string {
-  return JSON.stringify(text).slice(1, -1);
 }
 
 function replaced(columns: string[]): object {

@@ -1,7 +1,7 @@
 import type { Selectable } from 'kysely';
 import { hasEnded, type JobStatus, OPEN_STATUSES, type StopReason } from '../domain/status.js';
 import type { JobRecord } from '../store/records.js';
-import type { Database, Tables } from './tables.js';
+import { type Database, escaped, type Tables } from './tables.js';
 
 export interface ArchivedJob {
   record: JobRecord;
@@ -18,6 +18,7 @@ export interface SizedJob {
 export interface SinglesFilter {
   /** Undefined for everyone's. */
   owner: string | undefined;
+  customer?: string;
   before?: string;
   /** Only Redis knows which of the open statuses a job has, so any of them finds all open jobs. */
   status?: JobStatus;
@@ -37,6 +38,7 @@ export function columnsOf(job: JobRecord): Omit<Selectable<Tables['jobs']>, 'spe
     number: job.row ?? null,
     root_id: job.root ?? null,
     owner: job.owner ?? null,
+    customer: job.customer && !job.row ? escaped(job.customer) : null,
     status: job.status,
     stop_reason: job.stop_reason ?? null,
     waits_for: job.paused_by ?? (job.in_backlog && job.batch ? backlogOf(job.batch) : null),
@@ -96,11 +98,12 @@ export class ArchivedJobs {
 
   /** A page of the jobs that are no rows, newest first. */
   listSingles(
-    { owner, before, status, stop_reasons, withoutSubAgents }: SinglesFilter,
+    { owner, customer, before, status, stop_reasons, withoutSubAgents }: SinglesFilter,
     limit: number,
   ): Promise<SizedJob[]> {
     let query = this.sized().where('number', 'is', null).orderBy('id', 'desc').limit(limit);
     if (owner) query = query.where('owner', '=', owner);
+    if (customer) query = query.where('customer', '=', escaped(customer));
     if (before) query = query.where('id', '<', before);
     if (status) query = hasEnded(status) ? query.where('status', '=', status) : query.where('stop_reason', 'is', null);
     if (stop_reasons) query = query.where('stop_reason', 'in', stop_reasons);

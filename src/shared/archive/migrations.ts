@@ -13,11 +13,16 @@ const MIGRATIONS = new Map<number, Migration>([
     ({ id, bytes }) => [
       `create table accounts (id ${id} primary key, record text not null)`,
 
+      `create table customers (id ${id} primary key, owner ${id} not null, name ${id} not null, record text not null)`,
+      'create index customers_by_name on customers (name)',
+      'create index customers_of_owner on customers (owner, name)',
+
       `create table batches (
-        id ${id} primary key, owner text, status text not null,
+        id ${id} primary key, owner text, customer text, status text not null,
         lease_until bigint, idle_since bigint, ended_at bigint, idempotency text,
         record text, spec text, about text, plan text, origin text)`,
       'create index batches_of_owner on batches (owner, id)',
+      'create index batches_of_customer on batches (customer, id) where customer is not null',
       'create index batches_by_status on batches (status, ended_at)',
       'create index batches_by_idempotency on batches (idempotency) where idempotency is not null',
 
@@ -26,7 +31,7 @@ const MIGRATIONS = new Map<number, Migration>([
         primary key (batch_id, number))`,
 
       `create table jobs (
-        id ${id} primary key, batch_id ${id}, number integer, root_id ${id}, owner text,
+        id ${id} primary key, batch_id ${id}, number integer, root_id ${id}, owner text, customer text,
         status text not null, stop_reason text, waits_for text, place bigint,
         idle_since bigint, ended_at bigint, idempotency text, bytes integer not null,
         record text not null, spec text not null, output text not null)`,
@@ -35,6 +40,7 @@ const MIGRATIONS = new Map<number, Migration>([
       'create index jobs_open on jobs (batch_id, number) where stop_reason is null',
       'create index jobs_single on jobs (id) where number is null',
       'create index jobs_single_of_owner on jobs (owner, id) where number is null',
+      'create index jobs_of_customer on jobs (customer, id) where customer is not null',
       'create index jobs_of_root on jobs (root_id) where root_id is not null',
       'create index jobs_waiting on jobs (waits_for, place) where waits_for is not null',
       'create index jobs_idle on jobs (idle_since) where idle_since is not null',
@@ -46,12 +52,15 @@ const MIGRATIONS = new Map<number, Migration>([
         primary key (job_id, start))`,
 
       `create table spend (
-        day integer not null, owner text not null, customer text not null, batch text not null,
-        model text not null, tier text not null, tool text not null,
+        day integer not null, owner ${id} not null, customer ${id} not null, batch ${id} not null,
+        model ${id} not null, tier ${id} not null, tool ${id} not null,
         calls bigint not null, input bigint not null, cached bigint not null, output bigint not null,
         cost bigint not null, unconfirmed_calls bigint not null, unconfirmed_tokens bigint not null,
-        unconfirmed_usd bigint not null,
+        unconfirmed_usd bigint not null, written_off_usd bigint not null, unpriced_calls bigint not null,
         primary key (day, owner, customer, batch, model, tier, tool))`,
+
+      `create table calls (root_id ${id} not null, lines text not null)`,
+      'create index calls_of_root on calls (root_id)',
 
       `create table webhooks (id ${id} primary key, hook text not null)`,
 

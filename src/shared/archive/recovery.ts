@@ -2,8 +2,10 @@ import { sql } from 'kysely';
 import { DAY_MS, monthAround } from '../domain/days.js';
 import { BATCH_STATUSES, JOB_STATUSES, STOP_REASONS } from '../domain/status.js';
 import type { Arrival, BatchRecord, JobRecord, Seed, StandingRecord, TallyRecord, Totals } from '../store/records.js';
+import { summed, totalsOf } from './history.js';
 import { backlogOf, columnsOf } from './jobs.js';
-import { type Database, SPEND_SUMS, type SpendSums } from './tables.js';
+import { recoverCustomers } from './recover-customers.js';
+import type { Database } from './tables.js';
 
 const REDIS_WAS_LOST =
   'Redis lost its data, and this batch was restored from the database. What was spent in the last moments before that may be missing, and rows that were under way will run again. Continue the batch to run what has no result.';
@@ -37,10 +39,19 @@ export class Recovery {
       await pauseJobsUnderWay(tx);
       const accounts = await standingAccounts(tx);
       const batches = await openBatches(tx);
+      const customers = await recoverCustomers(
+        tx,
+        batches.map(({ record }) => record as BatchRecord),
+      );
       return {
         feed: { id: 'feed', kind: 'feed', archive: feed.id, position: feed.position },
-        records: [{ record: await tally(tx) }, ...accounts.map((record) => ({ record })), ...batches],
-        releases: accounts.map(({ id }) => id),
+        records: [
+          { record: await tally(tx) },
+          ...accounts.map((record) => ({ record })),
+          ...customers.arrivals,
+          ...batches,
+        ],
+        releases: [...accounts.map(({ id }) => id), ...customers.pausing],
       };
     });
   }
@@ -80,12 +91,23 @@ async function standingAccounts(tx: Database): Promise<StandingRecord[]> {
   const accounts: StandingRecord[] = [];
   for (const id of new Set(['pool', ...stored.map(({ id }) => id), ...owners.map(({ owner }) => `key:${owner}`)])) {
     const record: Partial<StandingRecord> = JSON.parse(stored.find((account) => account.id === id)?.record ?? '{}');
-    const { budget_usd, per, halt, tickets = 1 } = record;
+    const { budget_usd, per, customer_budget, halt, tickets = 1 } = record;
     const spend = id === 'pool' ? summed(tx) : summed(tx).where('owner', '=', id.slice('key:'.length));
     const before = async (first: number): Promise<Totals> =>
       totalsOf(await spend.where('day', '<', first).executeTakeFirstOrThrow());
     accounts.push({
-      ...{ id, kind: id === 'pool' ? 'pool' : 'key', budget_usd, per, halt, tickets, day, month, next_month },
+      ...{
+        id,
+        kind: id === 'pool' ? 'pool' : 'key',
+        budget_usd,
+        per,
+        customer_budget,
+        halt,
+        tickets,
+        day,
+        month,
+        next_month,
+      },
       ...totalsOf(await spend.executeTakeFirstOrThrow()),
       before_day: await before(day),
       before_month: await before(month),
@@ -156,21 +178,5 @@ async function tally(tx: Database): Promise<TallyRecord> {
     kind: 'tally',
     ...Object.fromEntries(jobs.map((group) => [group.status, group.count])),
     ...Object.fromEntries(batches.map((group) => [`batches_${group.status}`, group.count])),
-  };
-}
-
-function summed(tx: Database) {
-  return tx
-    .selectFrom('spend')
-    .select(SPEND_SUMS.map((name) => sql<number>`coalesce(sum(${sql.ref(name)}), 0)`.as(name)));
-}
-
-function totalsOf({ input, output, cost, unconfirmed_usd, unconfirmed_tokens, unconfirmed_calls }: SpendSums): Totals {
-  return {
-    spent_usd: cost + unconfirmed_usd || undefined,
-    spent_tokens: input + output + unconfirmed_tokens || undefined,
-    unconfirmed_usd,
-    unconfirmed_tokens,
-    unconfirmed_calls,
   };
 }

@@ -1,7 +1,7 @@
 import type { Kysely } from 'kysely';
 import type { BatchStatus, JobStatus, StopReason } from '../domain/status.js';
 
-// Users' and models' text is stored only inside JSON, which escapes the NUL that PostgreSQL refuses.
+// Users' and models' text is stored only inside JSON, or `escaped` as it is there, since PostgreSQL refuses NUL.
 // A `record` is the work's record from Redis. The columns beside it repeat what queries look for.
 
 type Json = string;
@@ -10,9 +10,12 @@ export interface Tables {
   /** One row. */
   archive: { id: string; format: number; position: string };
   accounts: { id: string; record: Json };
+  /** `owner` is empty text where there are no keys. */
+  customers: { id: string; owner: string; name: string; record: Json };
   batches: {
     id: string;
     owner: string | null;
+    customer: string | null;
     status: BatchStatus | 'uploading' | 'removed';
     /** An upload that has not been heard from by then is removed. */
     lease_until: number | null;
@@ -34,6 +37,8 @@ export interface Tables {
     /** Only a sub-agent has one. */
     root_id: string | null;
     owner: string | null;
+    /** A row has none here, as it is found through its batch. */
+    customer: string | null;
     status: JobStatus;
     stop_reason: StopReason | null;
     /** The account that paused it, or its batch's backlog, and its place there. */
@@ -52,6 +57,8 @@ export interface Tables {
   logs: { job_id: string; start: number; stop: number; entries: Uint8Array };
   /** Sums, which outlive the work. A group that does not apply is empty text, and `day` counts from 1970. */
   spend: SpendGroups & SpendSums;
+  /** What one portion of the feed told of the calls of a job and its sub-agents. Rows are added, and never changed. */
+  calls: { root_id: string; lines: Json };
   /** Events that no worker has queued for delivery yet. */
   webhooks: { id: string; hook: Json };
   /** Small things that expire. */
@@ -69,11 +76,21 @@ export const SPEND_SUMS = [
   'unconfirmed_calls',
   'unconfirmed_tokens',
   'unconfirmed_usd',
+  'written_off_usd',
+  'unpriced_calls',
 ] as const;
-type SpendGroups = { day: number } & Record<Exclude<(typeof SPEND_GROUPS)[number], 'day'>, string>;
+export type SpendGroups = { day: number } & Record<Exclude<(typeof SPEND_GROUPS)[number], 'day'>, string>;
 export type SpendSums = Record<(typeof SPEND_SUMS)[number], number>;
 
 export type Database = Kysely<Tables>;
+
+export function escaped(text: string): string {
+  return JSON.stringify(text).slice(1, -1);
+}
+
+export function unescaped(stored: string): string {
+  return JSON.parse(`"${stored}"`);
+}
 
 /** Both databases limit the parameters of one statement. */
 export function inStatements<Item>(items: readonly Item[]): Item[][] {

@@ -1,10 +1,10 @@
-import { sql } from 'kysely';
 import { DAY_MS } from '../domain/days.js';
 import { type Changes, writeChanges } from './changes.js';
 import { queryBuilderOn } from './engine.js';
+import { summed } from './history.js';
 import { postgres } from './postgres.js';
 import { sqlite } from './sqlite.js';
-import { type Database, inStatements, SPEND_SUMS, type SpendSums, type Tables } from './tables.js';
+import { type Database, inStatements, type SpendSums, type Tables } from './tables.js';
 
 /** The position of an archive that has never been written, and of one that has only data of format 1. */
 export const UNUSED = '0-0';
@@ -77,10 +77,7 @@ export class UpgradeWriter {
 
   /** What the history has from a day on, for one key or for all. */
   spendSince(day: number, owner: string | undefined): Promise<SpendSums> {
-    const sums = this.db
-      .selectFrom('spend')
-      .select(SPEND_SUMS.map((name) => sql<number>`coalesce(sum(${sql.ref(name)}), 0)`.as(name)))
-      .where('day', '>=', day);
+    const sums = summed(this.db).where('day', '>=', day);
     return (owner ? sums.where('owner', '=', owner) : sums).executeTakeFirstOrThrow();
   }
 

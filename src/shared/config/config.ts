@@ -1,3 +1,4 @@
+import type { CustomerBudget } from '../domain/customer.js';
 import type { JobFields } from '../domain/job-request.js';
 import type { Limits } from '../domain/limits.js';
 import type { JsonObject } from '../domain/messages.js';
@@ -66,6 +67,7 @@ export interface KeyConfig {
   key: string;
   role: 'user' | 'admin' | 'metrics';
   budget?: PeriodBudget;
+  customer_budget?: CustomerBudget;
 }
 
 /** The environment and stipend.yaml, parsed once. Names that come from requests are looked up in maps. */
@@ -88,6 +90,7 @@ export interface Config {
   defaults: JobFields;
   ceilings: Limits;
   budget: PeriodBudget | undefined;
+  customer_budget: CustomerBudget | undefined;
   keys: KeyConfig[];
   webhooks: { secret: string | undefined; allow_hosts: string[] };
   retention_days: number;

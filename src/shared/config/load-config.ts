@@ -27,6 +27,7 @@ export function loadConfig(env: Environment, cwd: string): Config {
       models: resolveModels(file),
       tools,
       budget: file.budget,
+      customer_budget: file.customer_budget,
       keys: resolveKeys(file.keys, keyVariable(env, 'STIPEND_API_KEY')),
       webhooks: { secret: file.webhooks.secret, allow_hosts: file.webhooks.allow_hosts },
       retention_days: file.retention_days,

@@ -1,5 +1,6 @@
 import { Webhook } from 'standardwebhooks';
 import { z } from 'zod';
+import { customerBudgetSchema } from '../domain/customer.js';
 import { jobFieldsSchema } from '../domain/job-request.js';
 import { limitsSchema, positiveIntegerSchema } from '../domain/limits.js';
 import { jsonObjectSchema, toolNameSchema } from '../domain/messages.js';
@@ -13,7 +14,7 @@ export const httpUrlSchema = z.url({
 export const keySchema = z.string().regex(/^[!-~]+$/, 'must be printable ASCII with no spaces.');
 
 const textSchema = z.string().min(1, 'must not be empty.');
-const nameSchema = z.string().regex(/^[\w.-]{1,64}$/, 'must be 1 to 64 letters, digits, "_", "." or "-".');
+export const nameSchema = z.string().regex(/^[\w.-]{1,64}$/, 'must be 1 to 64 letters, digits, "_", "." or "-".');
 const dollarsSchema = z.number({ error: 'must be a number of dollars from 0 to 1,000,000.' }).min(0).max(1e6);
 /** Below `least` it can only be a price for one token, which would let a budget buy a million times too much. */
 function rateSchema(least: number): z.ZodNumber {
@@ -98,6 +99,7 @@ const accessKeySchema = z.strictObject({
   key: keySchema,
   role: z.enum(['user', 'admin', 'metrics']).default('user'),
   budget: periodBudgetSchema.optional(),
+  customer_budget: customerBudgetSchema.optional(),
 });
 
 const webhooksSchema = z.strictObject({
@@ -124,6 +126,7 @@ export const configFileSchema = z.strictObject({
   defaults: jobFieldsSchema.default({}),
   ceilings: limitsSchema.default({}),
   budget: periodBudgetSchema.optional(),
+  customer_budget: customerBudgetSchema.optional(),
   keys: z.array(accessKeySchema).default([]),
   webhooks: webhooksSchema.prefault({}),
   retention_days: z

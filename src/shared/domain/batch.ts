@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { customerIdSchema } from './customer.js';
 import { amountSchema, spentSchema, timeSchema, usageSchema } from './job.js';
 import { budgetSchema, jobFieldsSchema, limitsFields, notBothLimits, webhookUrlSchema } from './job-request.js';
 import { limitsSchema, positiveIntegerSchema } from './limits.js';
@@ -11,6 +12,7 @@ export const batchOptionsSchema = z
     overrides: jobFieldsSchema,
     template: z.string().min(1),
     budget: budgetSchema,
+    customer: customerIdSchema,
     first: positiveIntegerSchema,
     metadata: jsonObjectSchema,
     webhook_url: webhookUrlSchema,
@@ -60,6 +62,7 @@ export type Counts = z.infer<typeof countsSchema>;
 export const batchSchema = z.object({
   id: z.string(),
   key: z.string().nullable().describe('The name of the key that submitted it.'),
+  customer: z.string().nullable(),
   status: z.enum(BATCH_STATUSES),
   pause_reason: z.enum(PAUSE_REASONS).nullable(),
   detail: z.string().nullable(),

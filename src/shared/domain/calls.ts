@@ -7,6 +7,8 @@ export interface HeldCall {
   is_model: boolean;
   /** The model or tool, as the history of spend names it. */
   item: string;
+  /** The service tier that it asks for, if any. */
+  tier?: string;
   input_usd: Nanos;
   input_tokens: number;
   likely_tokens: number;
@@ -37,7 +39,9 @@ export interface HeldCall {
 /** What replaces a hold. With neither `used` nor `unconfirmed`, nothing was billed. */
 export interface Settlement {
   hold: string;
-  used?: { input: number; cached: number; output: number; cost: Nanos; tier?: string; request_id?: string };
+  used?: { input: number; cached: number; output: number; cost: Nanos; tier?: string };
+  /** The provider's name for the call. */
+  request_id?: string;
   unconfirmed?: true;
   /** The reply was cut by a cap that Stipend chose. */
   was_cut?: true;

@@ -2,6 +2,15 @@
 
 export const DAY_MS = 86_400_000;
 
+/** `date` is such as 2030-01-31. */
+export function dayOfDate(date: string): number {
+  return Date.parse(date) / DAY_MS;
+}
+
+export function dateOfDay(day: number): string {
+  return new Date(day * DAY_MS).toISOString().slice(0, 10);
+}
+
 /** The first day of this day's month, and that of the next. accounts.lua has the same rule. */
 export function monthAround(day: number): [first: number, next: number] {
   const date = new Date(day * DAY_MS);

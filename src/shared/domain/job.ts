@@ -46,6 +46,7 @@ export const jobSchema = z.object({
   batch_id: z.string().nullable(),
   parent_id: z.string().nullable(),
   key: z.string().nullable().describe('The name of the key that submitted it.'),
+  customer: z.string().nullable(),
   model: z.string(),
   status: z.enum(JOB_STATUSES),
   stop_reason: z.enum(STOP_REASONS).nullable(),

@@ -11,6 +11,11 @@ export function toUsd(nanos: Nanos): number {
   return nanos / NANOS_PER_USD;
 }
 
+/** Every digit, and never an exponent. */
+export function usdText(usd: number): string {
+  return usd.toFixed(9).replace(/\.?0+$/, '');
+}
+
 /** Rounds a computed cost up, without letting floating-point dust add a billionth. */
 export function roundUp(nanos: number): Nanos {
   return Math.max(0, Math.ceil(nanos - 1e-4));

@@ -1,13 +1,22 @@
 import type { Redis } from 'ioredis';
 import { keys } from './keys.js';
 import { repliesOf, unpackRecord, unpackr } from './reader.js';
-import type { BatchRecord, EventLine, FeedRecord, JobRecord, Seed, SpendLine, StandingRecord } from './records.js';
+import type {
+  BatchRecord,
+  CustomerRecord,
+  EventLine,
+  FeedRecord,
+  JobRecord,
+  Seed,
+  SpendLine,
+  StandingRecord,
+} from './records.js';
 import type { ScriptRunner } from './script-runner.js';
 
 /** Rises whenever what is stored changes in a way that older code would misread. */
 export const FORMAT_VERSION = 2;
 
-export type FeedItem = JobRecord | BatchRecord | StandingRecord | SpendLine | EventLine;
+export type FeedItem = JobRecord | BatchRecord | CustomerRecord | StandingRecord | SpendLine | EventLine;
 
 /** What one script changed. */
 export interface FeedEntry {
@@ -84,7 +93,11 @@ export class Feed {
     }));
   }
 
-  async forget(archive: string, position: string, work: readonly (JobRecord | BatchRecord)[]): Promise<void> {
+  async forget(
+    archive: string,
+    position: string,
+    work: readonly (JobRecord | BatchRecord | CustomerRecord)[],
+  ): Promise<void> {
     const flat = work.flatMap((record) => [record.id, record.version ?? 0, ('logged' in record && record.logged) || 0]);
     await this.scripts.run('forget', { archive, position, work: flat });
   }

@@ -1,3 +1,4 @@
+import type { CustomerBudget } from '../domain/customer.js';
 import type { Amount, Spent, Usage } from '../domain/job.js';
 import type { Budget } from '../domain/job-request.js';
 import { type Nanos, toNanos, toUsd } from '../domain/money.js';
@@ -15,6 +16,8 @@ export interface Account extends Totals, Counters<`${'budget' | 'held'}_${'usd' 
   id: string;
   /** How many jobs it has ever paused. */
   tickets?: number;
+  /** The last of them that is being let go. */
+  released_tickets?: number;
 }
 
 interface Work extends Account, Counters<'turns' | 'tool_calls' | 'tool_errors' | 'cached' | 'output'> {
@@ -30,7 +33,7 @@ interface Work extends Account, Counters<'turns' | 'tool_calls' | 'tool_errors' 
   waits_at?: string;
   /** With the label, this says which other jobs it is likely to resemble. */
   agent?: string;
-  /** On a single job or a batch: the name of its customer, and the id of that customer's account. */
+  /** The name of its customer. Only a single job or a batch has `payer`, the id of that customer's account. */
   customer?: string;
   payer?: string;
   /** Digests of its Idempotency-Key and of the request that came with it. */
@@ -100,15 +103,41 @@ export interface BatchRecord extends Work, Counters<JobStatus | `ended_${StopRea
   cancelled_at?: number;
 }
 
-/** A key or the pool. Its totals are for all time, and `before_…` are what they were when the day and month began. */
-export interface StandingRecord extends Account {
-  kind: 'key' | 'pool';
-  per?: 'day' | 'month';
+/** An account's totals are for all time, and `before_…` are what they were when the day and month began. */
+export interface Periods {
   day: number;
   month: number;
   next_month: number;
   before_day: Totals;
   before_month: Totals;
+}
+
+/** Without `per`, it is for all time. */
+export interface StoredCustomerBudget {
+  usd: Nanos;
+  per?: 'day' | 'month';
+}
+
+/** It is in Redis only while it has work there. One that is new has no periods yet. */
+export interface CustomerRecord extends Account, Partial<Periods> {
+  kind: 'customer';
+  version?: number;
+  owner?: string;
+  /** Its name. */
+  customer: string;
+  own_budget?: StoredCustomerBudget;
+  /** How many jobs its budget has paused, in either store. */
+  paused_jobs?: number;
+  /** Its single jobs and batches that are in Redis. */
+  present?: number;
+}
+
+/** A key or the pool. */
+export interface StandingRecord extends Account, Periods {
+  kind: 'key' | 'pool';
+  per?: 'day' | 'month';
+  /** For each customer under it that has no budget of its own. */
+  customer_budget?: StoredCustomerBudget;
   /** Only on the pool: why it is paused. */
   halt?: string;
 }
@@ -147,9 +176,17 @@ export interface FeedRecord {
 /** What some calls of one day added to the history of spend. */
 export interface SpendLine
   extends Counters<'calls' | 'input' | 'cached' | 'output' | 'cost' | `unconfirmed_${'calls' | 'tokens' | 'usd'}`>,
+    Counters<'unpriced_calls' | 'written_off_usd'>,
     Partial<Record<'owner' | 'customer' | 'batch' | 'model' | 'tier' | 'tool', string>> {
   kind: 'spend';
   day: number;
+  /** Where it tells of one call of a job that is still kept: the id of its hold, and when that was taken. */
+  call?: string;
+  at?: number;
+  job?: string;
+  root?: string;
+  request_id?: string;
+  unpriced?: true;
 }
 
 /** Something that a webhook tells of. The record of `work` is in the same entry of the feed. */
@@ -164,7 +201,7 @@ export interface EventLine {
 
 /** Work on its way from the archive into Redis. A new one is a row that was no job yet. */
 export interface Arrival {
-  record: JobRecord | BatchRecord;
+  record: JobRecord | BatchRecord | CustomerRecord;
   spec?: string;
   about?: string;
   is_new?: true;
@@ -187,6 +224,10 @@ export interface StoredBudget {
 
 export function storedBudget({ usd, tokens }: Budget): StoredBudget {
   return { usd: usd === undefined ? undefined : toNanos(usd), tokens };
+}
+
+export function storedCustomerBudget(budget: CustomerBudget | null | undefined): StoredCustomerBudget | undefined {
+  return budget ? { usd: toNanos(budget.usd), per: budget.per } : undefined;
 }
 
 export function budgetOf({ budget_usd, budget_tokens }: Account): Budget | null {

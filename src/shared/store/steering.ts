@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
 import type { Counts } from '../domain/log.js';
-import type { Arrival, BatchRecord, JobRecord, JobTerms, StoredBudget } from './records.js';
+import type { Arrival, BatchRecord, JobRecord, JobTerms, StoredBudget, StoredCustomerBudget } from './records.js';
 import type { ScriptRunner } from './script-runner.js';
 
 /** Less than the time for which the API waits for a reply. */
@@ -12,7 +12,10 @@ export interface Reading {
   since: number;
 }
 
-type NewWork = Pick<JobRecord, 'id' | 'owner' | 'idempotency' | 'fingerprint' | 'customer' | 'payer'> & JobTerms;
+/** `archived` brings its customer, where that is not in Redis. */
+type NewWork = Pick<JobRecord, 'id' | 'owner' | 'idempotency' | 'fingerprint' | 'customer' | 'payer'> &
+  JobTerms &
+  Partial<Pick<Reading, 'archived'>>;
 export type NewJob = NewWork;
 export type NewBatch = NewWork & Pick<BatchRecord, 'total' | 'first' | 'never_pause' | 'has_hooked_rows'>;
 
@@ -26,6 +29,19 @@ export interface Reopened extends JobTerms {
   budget: StoredBudget | undefined;
 }
 
+/** Those of a key or the pool. */
+export type ConfiguredBudgets = { id: string; customer_budget?: StoredCustomerBudget } & Partial<StoredCustomerBudget>;
+
+/** The unconfirmed part of one line of a batch's history. */
+export interface UnconfirmedLine {
+  day: number;
+  model?: string;
+  tier?: string;
+  tool?: string;
+  usd: number;
+  tokens: number;
+}
+
 /** The scripts by which people start, change and end work. Any that takes a `Reading` may throw `OutdatedReading`. */
 export class Steering {
   constructor(
@@ -33,13 +49,13 @@ export class Steering {
     private readonly redis: Redis,
   ) {}
 
-  async createJob(job: NewJob, spec: string, since: number): Promise<Acceptance> {
-    return this.scripts.run('create-job', { job, archived: [], since, deadline: await this.deadline() }, [spec]);
+  async createJob({ archived = [], ...job }: NewJob, spec: string, since: number): Promise<Acceptance> {
+    return this.scripts.run('create-job', { job, archived, since, deadline: await this.deadline() }, [spec]);
   }
 
   /** `safeForMs` says for how much longer its rows are sure to be kept without it. */
   async createBatch(
-    batch: NewBatch,
+    { archived = [], ...batch }: NewBatch,
     spec: string,
     about: string,
     since: number,
@@ -47,7 +63,7 @@ export class Steering {
   ): Promise<Acceptance> {
     // Asked after Redis's clock was read, so that no pause of this process can move the deadline on.
     const deadline = (await this.deadline()) + Math.min(0, safeForMs() - DEADLINE_MS);
-    return this.scripts.run('create-batch', { batch, archived: [], since, deadline }, [spec, about]);
+    return this.scripts.run('create-batch', { batch, archived, since, deadline }, [spec, about]);
   }
 
   /** `entry` joins the log of each. Gives a word for each job. */
@@ -95,8 +111,27 @@ export class Steering {
     return this.scripts.run('remove', args, [erasedSpec]);
   }
 
-  async setBudgets(budgets: { id: string; usd?: number; per?: 'day' | 'month' }[]): Promise<void> {
+  async setBudgets(budgets: ConfiguredBudgets[]): Promise<void> {
     await this.scripts.run('set-budgets', { budgets });
+  }
+
+  setCustomer(
+    args: Reading & { id: string; budget: StoredCustomerBudget | undefined },
+  ): Promise<[word: 'done', ticket?: number]> {
+    return this.scripts.run('set-customer', args);
+  }
+
+  /** The `unconfirmed_…` are the batch's, as they were read. */
+  writeOff(
+    args: Reading & {
+      batch: string;
+      request: string;
+      lines: UnconfirmedLine[];
+      unconfirmed_usd: number;
+      unconfirmed_tokens: number;
+    },
+  ): Promise<['done' | 'changed']> {
+    return this.scripts.run('write-off', args);
   }
 
   /** By Redis's clock, for a write that must not start work after the API has given up on it. */

@@ -74,7 +74,11 @@ export async function archivePortion(stores: Stores): Promise<string | undefined
     if (!(await archive.changes.apply(changes, head.archive.position, position))) return head.archive.position;
   }
   // Only now, so that a crash in between leaves the work in both stores and not in neither.
-  await store.feed.forget(head.archive.id, position, [...latest(items, 'job'), ...latest(items, 'batch')]);
+  await store.feed.forget(head.archive.id, position, [
+    ...latest(items, 'job'),
+    ...latest(items, 'batch'),
+    ...latest(items, 'customer'),
+  ]);
   return position;
 }
 
@@ -99,7 +103,10 @@ function takePortion(entries: FeedEntry[]): ReadEntry[] {
 
 type RecordOf<Kind> = Extract<FeedItem, { id: string }> & { kind: Kind };
 
-function latest<Kind extends 'job' | 'batch' | 'key' | 'pool'>(items: FeedItem[], kind: Kind): RecordOf<Kind>[] {
+function latest<Kind extends 'job' | 'batch' | 'customer' | 'key' | 'pool'>(
+  items: FeedItem[],
+  kind: Kind,
+): RecordOf<Kind>[] {
   const records = items.filter((item): item is RecordOf<Kind> => item.kind === kind);
   return [...new Map(records.map((record) => [record.id, record])).values()];
 }
@@ -111,6 +118,7 @@ async function changesOf(stores: Stores, portion: ReadEntry[], archived: string)
   const created = new Set(items.flatMap((item) => (item.kind === 'batch' && item.version === 1 ? item.id : [])));
   return {
     accounts: [...latest(items, 'pool'), ...latest(items, 'key')],
+    customers: latest(items, 'customer'),
     batches: await Promise.all(latest(items, 'batch').map((batch) => withTexts(stores, batch, created.has(batch.id)))),
     ...(await withContents(stores, latest(items, 'job'))),
     spend: news.flatMap((entry) => entry.items.filter((item) => item.kind === 'spend')),

@@ -3,6 +3,7 @@ import type { Arrival, BatchRecord, JobRecord } from '../store/records.js';
 import { OutdatedReading } from '../store/script-runner.js';
 import type { Reading } from '../store/steering.js';
 import type { Backend } from './backend.js';
+import { isCustomer } from './customers.js';
 import { placeOfRow, readUnstartedRows, unstartedRecord } from './rows.js';
 import { packSpec, readSharedSpec } from './specs.js';
 import type { Stores } from './stores.js';
@@ -21,7 +22,7 @@ export async function whileCurrent<Result>(
   }
 }
 
-/** Sends a script that changes these jobs or batches, together with those of them that are not in Redis. */
+/** Sends a script that changes these jobs, batches or customers, together with those of them that are not in Redis. */
 export function withWork<Result>(
   backend: Backend,
   ids: readonly string[],
@@ -30,7 +31,7 @@ export function withWork<Result>(
   return whileCurrent(backend, async (since) => send({ since, archived: await readArrivals(backend, ids) }));
 }
 
-/** Each comes with its batch and its open relatives, in the order in which they can enter. */
+/** Each comes with its customer, its batch and its open relatives, in the order in which they can enter. */
 export async function readArrivals(backend: Backend, ids: readonly string[]): Promise<Arrival[]> {
   const away = await notInRedis(backend, ids);
   const jobs = await readFamilies(
@@ -55,7 +56,10 @@ export async function readArrivals(backend: Backend, ids: readonly string[]): Pr
       )),
     );
   }
+  const payers = [...jobs, ...arriving].flatMap(({ record }) => ('payer' in record && record.payer) || []);
+  const customers = await notInRedis(backend, [...new Set([...away.filter(isCustomer), ...payers])]);
   return [
+    ...(await backend.archive.customers.records(customers)).map((record) => ({ record })),
     ...arriving,
     ...jobs.filter(({ record }) => !record.batch || batches.some(({ id }) => id === record.batch)),
     ...rows,

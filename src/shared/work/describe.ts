@@ -30,6 +30,7 @@ export function describeJob(job: JobRecord, spec: JobSpec, output: unknown, pend
     batch_id: job.batch ?? null,
     parent_id: job.parent ?? null,
     key: job.owner ?? null,
+    customer: job.customer ?? null,
     model: spec.model,
     status: job.status,
     stop_reason: job.stop_reason ?? null,
@@ -55,6 +56,7 @@ export function describeBatch(batch: BatchRecord, about: AboutBatch): Batch {
   return {
     id: batch.id,
     key: batch.owner ?? null,
+    customer: batch.customer ?? null,
     status: batch.status,
     pause_reason: batch.status === 'paused' ? (batch.cause ?? null) : null,
     detail: batch.detail ?? null,

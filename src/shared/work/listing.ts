@@ -20,6 +20,7 @@ interface Wanted {
 export interface JobFilter extends Wanted {
   /** Undefined for everyone's work. */
   owner: string | undefined;
+  customer?: string;
   after?: string;
   batch_id?: string;
 }
@@ -29,11 +30,12 @@ export interface JobFilter extends Wanted {
 /** Newest first, with each batch's rows together and in input order. */
 export async function* listJobs(backend: Backend, filter: JobFilter): AsyncGenerator<WholeJob> {
   await backend.archiver.catchUp();
-  const { owner, batch_id } = filter;
+  const { owner, customer, batch_id } = filter;
   const after = parseId(filter.after ?? '');
   const firstBatch = batch_id ?? (after?.row ? `batch_${after.stem}` : undefined);
   for (const batch of await readBatchRecords(backend, firstBatch ? [firstBatch] : [])) {
-    if (!owner || batch.owner === owner) yield* listRows(backend, batch, filter, after?.row);
+    const isWanted = (!owner || batch.owner === owner) && (!customer || batch.customer === customer);
+    if (isWanted) yield* listRows(backend, batch, filter, after?.row);
   }
   if (batch_id) return;
 
@@ -41,7 +43,7 @@ export async function* listJobs(backend: Backend, filter: JobFilter): AsyncGener
   const singles = listSingleJobs(backend, filter, after && `job_${after.stem}`);
   const open = filter.status && !hasEnded(filter.status);
   let single = await singles.next();
-  for await (const batch of listBatches(backend, { owner, open, before: after && `batch_${after.stem}` })) {
+  for await (const batch of listBatches(backend, { owner, customer, open, before: after && `batch_${after.stem}` })) {
     const asJobId = batch.id.replace('batch_', 'job_');
     for (; !single.done && single.value.record.id > asJobId; single = await singles.next()) yield single.value;
     yield* listRows(backend, batch, filter);

@@ -1,11 +1,11 @@
-import { DAY_MS, monthAround } from '../domain/days.js';
 import { toUsd } from '../domain/money.js';
 import type { PeriodSpend, Pool } from '../domain/pool.js';
 import { OPEN_STATUSES } from '../domain/status.js';
-import { heldOf, type StandingRecord, type TallyRecord, type Totals, timeOf } from '../store/records.js';
+import type { StandingRecord, TallyRecord } from '../store/records.js';
 import type { Backend } from './backend.js';
 import { readBreakers } from './breakers.js';
 import { WORKER_SILENCE_MS } from './health.js';
+import { spendIn } from './periods.js';
 import { readOpenBatches } from './read-batches.js';
 
 export async function readPool(backend: Backend): Promise<Pool> {
@@ -42,19 +42,5 @@ function periodSpend(account: StandingRecord | undefined): PeriodSpend {
       period_ends_at: null,
     };
   const { budget_usd, per = 'month' } = account;
-  const today = Math.max(account.day, Math.floor(Date.now() / DAY_MS));
-  const [first, next] = per === 'day' ? [today, today + 1] : monthAround(today);
-  // The scripts turn a period when they next touch it.
-  const before = account[per] < first ? account : account[`before_${per}`];
-  const since = (total: keyof Totals): number => (account[total] ?? 0) - (before[total] ?? 0);
-  return {
-    budget: budget_usd === undefined ? null : { usd: toUsd(budget_usd), per },
-    spent: {
-      usd: toUsd(since('spent_usd')),
-      tokens: since('spent_tokens'),
-      unconfirmed_usd: toUsd(since('unconfirmed_usd')),
-    },
-    held: heldOf(account),
-    period_ends_at: timeOf(next * DAY_MS),
-  };
+  return { budget: budget_usd === undefined ? null : { usd: toUsd(budget_usd), per }, ...spendIn(per, account) };
 }

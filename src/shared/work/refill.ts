@@ -5,6 +5,7 @@ import type { BatchRecord } from '../store/records.js';
 import type { Reading } from '../store/steering.js';
 import { newRows, readArrivals, whileCurrent, withWork } from './arrivals.js';
 import type { Backend } from './backend.js';
+import { isCustomer, readCustomers } from './customers.js';
 import { portions } from './rows.js';
 
 const MOST_AT_A_TIME = 500;
@@ -56,11 +57,17 @@ export async function readNextRows(
 /** Lets the jobs go on that an account had paused when it gave out `ticket`. */
 export async function releasePaused(backend: Backend, account: string, ticket: number): Promise<void> {
   const { store, archive, archiver } = backend;
+  // A customer's tickets may have left Redis with it, and it has to be there to be told that they are let go.
+  const customers = [account].filter(isCustomer);
+  const [customer] = ticket === 0 ? await readCustomers(backend, customers) : [];
+  if (customer) ticket = customer.released_tickets ?? customer.tickets ?? 0;
   for (let isDone = false; !isDone; ) {
     await archiver.catchUp();
     const [listed = []] = portions(await archive.jobs.waitingFor(account, ticket, MOST_AT_A_TIME));
     const jobs = listed.map(({ id }) => id);
-    await withWork(backend, jobs, (reading) => store.upkeep.release({ account, ticket, jobs, ...reading }));
+    await withWork(backend, [...customers, ...jobs], (reading) =>
+      store.upkeep.release({ account, ticket, jobs, ...reading }),
+    );
     // Where Redis is nearly full, a later pass of the dispatcher finds the rest.
     isDone = jobs.length === 0 || (await store.read.memoryShare()) >= SHARE_FOR_NEW_WORK;
   }

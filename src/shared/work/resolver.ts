@@ -48,11 +48,6 @@ export class Resolver {
     return underCeilings(limits, this.config.ceilings);
   }
 
-  /** The budgets of a key and the pool, which lie over all of that key's work. */
-  standingBudgets(owner: string | undefined): (Budget | undefined)[] {
-    return [this.config.budget, this.config.keys.find((key) => key.name === owner)?.budget];
-  }
-
   /** Refuses a job that one of these budgets, or one of its sub-agents' own, could not bound. */
   requireBoundable(spec: JobSpec, budgets: (Budget | undefined | null)[], seen = new Set<string>()): Obstacles {
     const { provider, name } = splitModel(spec.model, this.config);

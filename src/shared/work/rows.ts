@@ -28,7 +28,7 @@ export async function readUnstartedRows(
 
 /** The record that a row starts with. Until it has one of its own, this also says how it stands. */
 export function unstartedRecord(batch: BatchRecord, row: number): JobRecord {
-  const { id, owner, label, created_at, unpriced } = batch;
+  const { id, owner, customer, label, created_at, unpriced } = batch;
   return {
     id: rowId(id, row),
     kind: 'job',
@@ -36,6 +36,7 @@ export function unstartedRecord(batch: BatchRecord, row: number): JobRecord {
     batch: id,
     row,
     owner,
+    customer,
     label,
     unpriced,
     created_at,

@@ -97,6 +97,7 @@ function worstCase(run: Run, input: InputBound, canCount: boolean): HeldCall {
   return {
     is_model: true,
     item: spec.model,
+    tier: tierName(serviceTier(spec).name),
     input_usd: dearest ? dearest.inputNanos + roundUp(uncappedTokens * dearest.nanosPerOutputToken) : 0,
     input_tokens: input.tokens + uncappedTokens,
     likely_tokens: input.likelyTokens,
@@ -120,13 +121,18 @@ function worstCase(run: Run, input: InputBound, canCount: boolean): HeldCall {
   };
 }
 
+/** The history of spend is indexed by it, so it must be a short word. */
+function tierName(name: string | null): string | undefined {
+  return name?.match(/^[\w.-]{1,32}$/)?.[0];
+}
+
 /** Returns the call's cost, or null where it is unknown. */
 function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure, wasCut: boolean): Nanos | null {
   const replied = result.kind === 'reply' ? `provider:${run.provider.name}` : undefined;
-  const { usage } = result;
+  const { usage, requestId: request_id } = result;
   if (!usage) {
     const mayBeBilled = result.kind === 'reply' || result.mayBeBilled;
-    run.journal.settle({ hold: hold.id, unconfirmed: mayBeBilled || undefined, replied });
+    run.journal.settle({ hold: hold.id, unconfirmed: mayBeBilled || undefined, request_id, replied });
     return null;
   }
   const { price } = run.modelInfo;
@@ -140,8 +146,9 @@ function settle(run: Run, hold: Hold, result: ModelReply | ModelFailure, wasCut:
       cached: usage.cached,
       output: usage.output,
       cost,
-      tier: result.serviceTier ?? undefined,
+      tier: tierName(result.serviceTier),
     },
+    request_id,
     was_cut: wasCut || undefined,
     replied,
   });

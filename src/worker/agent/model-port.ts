@@ -19,6 +19,8 @@ export interface Billing {
   reportedCostUsd: number | null;
   /** The tier that served the call, where the provider names it. */
   serviceTier: string | null;
+  /** What its invoice and its support know the call by. */
+  requestId?: string;
 }
 
 export interface ModelReply extends Billing {

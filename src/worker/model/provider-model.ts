@@ -7,6 +7,7 @@ import { LiveText, replyWithoutSecrets } from './hide-secrets.js';
 import { outcomeOf } from './outcome.js';
 import type { Call, Protocol } from './protocol.js';
 import type { RefusedFields } from './refused-fields.js';
+import { type Heard, requestIdIn } from './request-id.js';
 import { startDeadline } from './transport/deadline.js';
 import type { ProviderClient } from './transport/provider-client.js';
 import { isStream, readBody, readStream } from './transport/read-body.js';
@@ -50,16 +51,18 @@ export class ProviderModel implements Model {
     const { name, protocol, refusedFields, secrets } = this.provider;
     const call = this.callOf(request, onText !== undefined);
     const body = protocol.body(call);
-    const outcome = signal.aborted ? NOT_CALLED : await this.sendInTime(call, body, signal, onText);
+    const heard: Heard = {};
+    const outcome = signal.aborted ? NOT_CALLED : await this.sendInTime(call, body, heard, signal, onText);
+    const requestId = requestIdIn(heard, secrets);
     if ('message' in outcome) {
       if (this.onTrial) refusedFields.learn(this.name, this.onTrial);
       this.onTrial = undefined;
-      return replyWithoutSecrets(outcome, secrets);
+      return { ...replyWithoutSecrets(outcome, secrets), requestId };
     }
     const spare = outcome.fieldsNamed && protocol.spareFields(body);
     const refused = outcome.fieldsNamed?.find((field) => spare?.includes(field) && !call.refusedFields.has(field));
     if (refused) this.onTrial = new Set(call.refusedFields).add(refused);
-    return toFailure(refused ? { ...outcome, fault: 'field_refused' } : outcome, name, secrets);
+    return { ...toFailure(refused ? { ...outcome, fault: 'field_refused' } : outcome, name, secrets), requestId };
   }
 
   async countInput(request: ModelRequest, signal: AbortSignal): Promise<number | null> {
@@ -86,13 +89,14 @@ export class ProviderModel implements Model {
   private async sendInTime(
     call: Call,
     body: JsonObject,
+    heard: Heard,
     signal: AbortSignal,
     onText?: (text: string) => void,
   ): Promise<ModelReply | Trouble> {
     const seconds = call.provider.timeout_seconds;
     const deadline = startDeadline(signal, seconds);
     try {
-      return await this.send(call, body, deadline.signal, onText);
+      return await this.send(call, body, heard, deadline.signal, onText);
     } catch (error) {
       if (signal.aborted) return INTERRUPTED;
       if (!deadline.signal.aborted) return troubleThrown(error);
@@ -106,23 +110,27 @@ export class ProviderModel implements Model {
   private async send(
     call: Call,
     body: JsonObject,
+    heard: Heard,
     signal: AbortSignal,
     onText: (text: string) => void = () => {},
   ): Promise<ModelReply | Trouble> {
     const { client, protocol, secrets } = this.provider;
     const response = await client.post(protocol.path, body, signal);
     const { status, headers } = response;
+    heard.headers = headers;
     if (!isStream(response, call.stream)) {
-      return outcomeOf(protocol, call, { status, headers, body: await readBody(response) });
+      heard.body = await readBody(response);
+      return outcomeOf(protocol, call, { status, headers, body: heard.body });
     }
     const live = new LiveText(secrets, onText);
     const collector = protocol.collector(live.add);
     await readStream(response, collector);
+    heard.body = collector.body();
     if (!collector.hasEnded()) return ENDED_EARLY;
     const outcome = outcomeOf(protocol, call, {
       status,
       headers,
-      body: collector.body(),
+      body: heard.body,
       hadOutput: collector.hadOutput,
     });
     if ('message' in outcome) live.flush();

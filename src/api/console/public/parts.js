@@ -35,6 +35,7 @@ export function heading({ trail, name, work, facts, buttons }) {
         status(work.status),
         name !== work.id && h('code', {}, work.id),
         work.key && `key ${work.key}`,
+        work.customer && ['customer ', h('bdi', {}, work.customer)],
         ...facts,
       ]),
     ),

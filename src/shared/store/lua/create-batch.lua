@@ -2,7 +2,7 @@
 -- The payloads are the spec that its rows share, and its description. Replies as `create-job` does.
 --@include arrivals
 
-local refusal = turn_away(args.batch) or bring_in()
+local refusal = prepare_for(args.batch)
 if refusal then return refusal end
 local batch = enter_new(args.batch, 'batch', payload(1))
 batch.queued, batch.unstarted = batch.total, batch.total

@@ -2,7 +2,7 @@
 -- Replies 'accepted' with the id, which is the first job's for a repeated Idempotency-Key; 'mismatch'; or a refusal.
 --@include arrivals
 
-local refusal = turn_away(args.job) or bring_in()
+local refusal = prepare_for(args.job)
 if refusal then return refusal end
 join_backlog(enter_new(args.job, 'job', payload(1)))
 return { 'accepted', args.job.id }

@@ -20,6 +20,8 @@ local function leave(work)
   local key = work.idempotency and records['idempotency:' .. work.idempotency]
   if key and key.work == work.id then drop(key) end
   if work.row and not ENDED[work.status] then redis.call('SREM', prefix .. work.batch .. ':open', work.id) end
+  -- Its paused jobs may all have been cancelled, and then nothing else would take it off the list.
+  if work.kind == 'customer' and not work.paused_jobs then redis.call('ZREM', prefix .. 'releases', work.id) end
   if work.in_backlog then
     redis.call('ZREM', prefix .. work.batch .. ':backlog', work.id)
     add(records[work.batch], 'returning', 1)

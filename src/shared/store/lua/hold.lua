@@ -12,7 +12,7 @@ local function take(job, call, hold, seats, throttle, suspects)
   if suspects then enter_throttle(suspects) end
   if throttle then enter_throttle(throttle, hold.likely_tokens) else hold.likely_tokens = nil end
   hold.throttle, hold.is_probe, hold.is_alone = throttle and throttle.id, throttle and is_open(throttle) or nil, suspects and true
-  hold.unpriced, hold[call.is_model and 'model' or 'tool'] = call.unpriced, call.item
+  hold.unpriced, hold.tier, hold[call.is_model and 'model' or 'tool'] = call.unpriced, call.tier, call.item
   take_hold(job, args.hold, hold)
 end
 

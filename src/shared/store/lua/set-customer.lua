@@ -2,9 +2,12 @@
 -- Replies 'done' with the last ticket to release.
 --@include arrivals
 
-local refusal = bring_in()
+local refusal = bring_in() or (not records[args.id] and { 'outdated' })
 if refusal then return refusal end
-local customer = note(records[args.id])
+local customer = note(standing(args.id))
+local usd, per = customer.budget_usd, customer.per
 customer.own_budget = args.budget
-release_paused(customer)
+standing(args.id)
+-- Jobs that are let go under the same budget would only pause again, and say so to their webhooks.
+if customer.budget_usd ~= usd or customer.per ~= per then release_paused(customer) end
 return { 'done', customer.released_tickets }

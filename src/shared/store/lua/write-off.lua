@@ -16,7 +16,7 @@ for _, line in ipairs(args.lines) do
   add(models[batch.label], 'corrected_usd', line.usd)
   news[#news + 1] = {
     kind = 'spend', day = line.day, owner = batch.owner, customer = batch.customer, batch = batch.id, model = line.model,
-    tool = line.tool, unconfirmed_usd = -line.usd, unconfirmed_tokens = -line.tokens, written_off_usd = line.usd,
+    tier = line.tier, tool = line.tool, unconfirmed_usd = -line.usd, unconfirmed_tokens = -line.tokens, written_off_usd = line.usd,
   }
 end
 return { 'done' }

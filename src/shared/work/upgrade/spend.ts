@@ -29,7 +29,7 @@ function sumsOf(work: Totals & Pick<JobRecord, 'turns' | 'cached' | 'output'>): 
   const { spent_usd = 0, spent_tokens = 0, turns: calls = 0, cached = 0, output = 0 } = work;
   const { unconfirmed_usd = 0, unconfirmed_tokens = 0, unconfirmed_calls = 0 } = work;
   const [cost, input] = [spent_usd - unconfirmed_usd, spent_tokens - unconfirmed_tokens - output];
-  return { calls, input, cached, output, cost, unconfirmed_calls, unconfirmed_tokens, unconfirmed_usd };
+  return { ...NOTHING, calls, input, cached, output, cost, unconfirmed_calls, unconfirmed_tokens, unconfirmed_usd };
 }
 
 function add(sums: SpendSums, more: SpendSums, sign = 1): void {

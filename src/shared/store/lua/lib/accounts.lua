@@ -115,11 +115,6 @@ local function set_budget(account, budget)
   note(account)
 end
 
--- The name that its key knows a job's customer by.
-local function customer_of(job)
-  return records[job.batch or job.root or job.id].customer
-end
-
 -- The record that stays in Redis for as long as this one does.
 local function keeper_of(work)
   return work.parent or work.batch or work.payer

@@ -91,3 +91,8 @@ local function bring_in()
     if not records[item.record.id] then (item.is_new and enter_row or reenter)(item) end
   end
 end
+
+-- Brings in the customer of a new job or batch, or gives the reply that says why the work is not created.
+local function prepare_for(work)
+  return turn_away(work) or bring_in() or (work.payer and not records[work.payer] and { 'outdated' })
+end

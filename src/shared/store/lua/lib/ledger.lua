@@ -33,13 +33,13 @@ local models = lazy(function(label)
   return load_or_create(id, 'model')
 end)
 
--- A line for the history of spend, which also takes the place of any earlier one among the job's calls.
+-- A line for the history of spend. The lines of one call add up to what is known of it.
 local function add_to_history(job, id, hold, line)
   local root = records[job.root or job.id]
   local is_kept = not (root.removed or root.erased or (job.batch and records[job.batch].removed))
-  line.kind, line.day, line.owner, line.customer, line.batch = 'spend', hold.day, job.owner, customer_of(job), job.batch
-  line.model, line.tool = hold.model, hold.tool
-  if is_kept then line.call, line.job, line.root, line.at = id, job.id, job.root, hold.at end
+  line.kind, line.day, line.owner, line.customer, line.batch = 'spend', hold.day, job.owner, job.customer, job.batch
+  line.model, line.tool, line.tier = hold.model, hold.tool, hold.model and (line.tier or hold.tier or 'default')
+  if is_kept then line.call, line.job, line.root, line.at, line.request_id = id, job.id, job.root, hold.at, hold.request_id end
   news[#news + 1] = line
 end
 
@@ -84,7 +84,7 @@ local function book(job, id, hold, used)
   model.cost = (model.cost or 0) + cost
   -- A tool without a fee takes a hold only to wait for its turn.
   if hold.tool and cost == 0 then return end
-  used.calls, used.unpriced = 1, hold.unpriced
+  used.calls, used.unpriced, used.unpriced_calls = 1, hold.unpriced, hold.unpriced and cost == 0 and 1 or nil
   add_to_history(job, id, hold, used)
 end
 
@@ -120,7 +120,7 @@ end
 local function settle(job, settlement)
   local hold, used = job.holds and job.holds[settlement.hold], settlement.used
   if not hold then return end
-  touch(job).holds[settlement.hold] = nil
+  touch(job).holds[settlement.hold], hold.request_id = nil, settlement.request_id
   if not next(job.holds) then job.holds = nil end
 
   if not hold.charged then release(payers_of[job], hold) end

@@ -40,6 +40,8 @@ local function detach(job)
   if job.in_backlog then redis.call('ZREM', prefix .. lane_of(job).id .. ':backlog', job.id) end
   if job.short_at then add(records[job.short_at], 'short', -redis.call('ZREM', prefix .. job.short_at .. ':short', job.id)) end
   if job.seated then add(records[job.seats.id], 'in_flight', -1) end
+  local pauser = job.paused_by and records[job.paused_by]
+  if pauser and pauser.kind == 'customer' then add(pauser, 'paused_jobs', -1) end
   job.attempt, job.awaiting, job.pending, job.seated = nil, nil, nil, nil
   job.paused_by, job.ticket, job.paused_until, job.in_backlog, job.short_at = nil, nil, nil, nil, nil
   add(job, 'wake', 1)
@@ -98,6 +100,7 @@ end
 local function pause(job, account, detail)
   detach(job)
   add(note(account), 'tickets', 1)
+  if account.kind == 'customer' then add(account, 'paused_jobs', 1) end
   job.paused_by, job.ticket, job.paused_until = account.id, account.tickets, period_end(account)
   if account.day then redis.call('ZADD', prefix .. 'releases', 'LT', period_end(account) or 'inf', account.id) end
   set_status(job, 'paused', detail)
