@@ -73,7 +73,7 @@ describe('with keys', () => {
   function expectedAt(path: string) {
     if (OPEN.includes(path)) return ['in', 'in', 'in', 'in'];
     if (path === '/metrics') return [401, 'in', 403, 'in'];
-    if (/^\/(admin|v1\/pool)/.test(path)) return [401, 403, 403, 'in'];
+    if (/^\/(admin|v1\/pool)|write_off$/.test(path)) return [401, 403, 403, 'in'];
     if (/^\/openai.*\{id\}/.test(path)) return [401, 403, 404, expect.toBeOneOf([404, 'in'])];
     return [401, 403, /(jobs|batches)\/\{id\}/.test(path) ? 404 : 'in', 'in'];
   }

@@ -20,6 +20,8 @@ const PRINTS = {
   'README.md': /paused.*"status":"completed"/s,
   'docs/api.md': /"model":"demo:agent","status":"completed".*"has_more".*limit_turns.*end_turn/s,
   'docs/batches.md': /forecast.*end_turn.*"status":"finished"/is,
+  'docs/customers.md':
+    /The customer's budget.*\$50.00 a month.*is completed.*\nacme .*\nglobex .*\nTotal .*\nacme,demo:agent,.*"confirmed":true/s,
   'docs/limits-and-budgets.md': /limit_turns.*limit_turns.*end_turn.*limit_budget/s,
   'docs/tools.md': /Snow.*"output":\{"founded":\d+\}/s,
 };
