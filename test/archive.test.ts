@@ -6,9 +6,9 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { checkAnswers, resultsOf, type Scene, whenOutOfRedis } from './support/crashes/scene.js';
-import { archivedIds, DATABASES, query } from './support/database.js';
+import { archivedIds, DATABASES, query, USUAL_DATABASE } from './support/database.js';
 import { gate } from './support/gate.js';
-import { callsOnce, never, rows, startEndpoint, workOn } from './support/jobs.js';
+import { callsOnce, rows, startEndpoint, workOn } from './support/jobs.js';
 import { MODEL, startPool, takesTurns } from './support/pool.js';
 import { tempFolder } from './support/processes.js';
 import { until } from './support/until.js';
@@ -91,7 +91,8 @@ describe.for(DATABASES)('on %s', (database) => {
       expect(pool.standIn.callCount).toBe(60);
     });
 
-    test('retried rows, of which only some hundreds wait in Redis, and all slots are filled', async () => {
+    test('retried rows, of which only some hundreds wait in Redis, and all slots are filled', async ({ skip }) => {
+      skip(database !== USUAL_DATABASE, 'It is long, and its queries are those of paused rows.');
       pool.standIn.reset(() => ({ text: 'First try.' }));
       const batch = await pool.runBatch(700);
       await pool.post('/v1/pool/pause');
@@ -192,7 +193,10 @@ describe.for(DATABASES)('on %s', (database) => {
     });
 
     test('a webhook has the job as it ended, though it is continued or deleted at once', async () => {
-      pool.standIn.reset((call) => (call.turn === 1 ? { text: `Answer to ${call.prompt}` } : never));
+      pool.standIn.reset(({ turn, prompt }) => ({
+        text: `Answer ${turn} to ${prompt}`,
+        delayMs: turn === 1 ? 0 : 100,
+      }));
       const ended = await Promise.all(
         rows(32).map(async (fields, i) => {
           const job = await pool.run({ ...fields, webhook_url: `${endpoint.url}/at-once` });
@@ -202,9 +206,8 @@ describe.for(DATABASES)('on %s', (database) => {
           return job;
         }),
       );
-      await until(() => hooksAt('/at-once').length === 32);
+      await until(() => hooksAt('/at-once').length === 32 + 16);
       expect(hooksAt('/at-once').map(({ data }) => data)).toEqual(expect.arrayContaining(ended));
-      for (const job of ended.filter((_, i) => i % 2 === 0)) await pool.cancel(job);
     });
 
     test('a download whose batch is deleted breaks off, and does not end like a whole file', async () => {

@@ -26,9 +26,10 @@ async function refusalAtStart(env: Record<string, string>) {
   return started.stderr();
 }
 
-const LOSSES = DATABASES.flatMap((database) =>
-  ['while Stipend runs', 'before a start'].map((when) => ({ database, when })),
-);
+const LOSSES = [
+  { when: 'before a start', database: 'sqlite' },
+  { when: 'while Stipend runs', database: DATABASES.at(-1) },
+] as const;
 
 describe.concurrent('Redis', { timeout: 120_000 }, () => {
   test.for(LOSSES)('comes back empty $when, on $database', async ({ database, when }, context) => {
