@@ -1,13 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
+import { PREFIX } from '../../src/shared/store/keys.js';
 import { Store } from '../../src/shared/store/store.js';
 import { checkAftermath } from '../support/crashes/aftermath.js';
 import { type Night, PATIENCE, startNight } from '../support/crashes/night.js';
-import { takeSnapshot } from '../support/ledger/snapshot.js';
+import { freezeDatabase, killDatabase } from '../support/crashes/outages.js';
+import { watchEndedRows } from '../support/crashes/reader.js';
+import { DATABASES } from '../support/database.js';
 import { until } from '../support/until.js';
 
-const { CHAOS_SEEDS = '20', CHAOS_FIRST_SEED = '1' } = process.env;
+const { CHAOS_SEEDS = '20', CHAOS_FIRST_SEED = '1', TEST_DATABASE } = process.env;
 const FAULTS_PER_SEED = 6;
 const RESUME_MS = 15_000;
 const REQUESTS = ['is_model', 'tool:send', 'used', 'attempt', 'ending', 'appetite'];
@@ -49,6 +52,18 @@ const FAULTS = {
     await night.redis.restart();
     return 1;
   },
+  async killDatabase(night, n) {
+    const mend = await killDatabase(night);
+    await sleep(n % 4 ? n : 12_000);
+    await mend();
+    return 0;
+  },
+  async freezeDatabase(night, n) {
+    const mend = await freezeDatabase(night);
+    await sleep(15 * n);
+    await mend();
+    return 0;
+  },
   async cutConnections(night) {
     night.proxy.cutAll();
     return 0;
@@ -73,26 +88,33 @@ async function replaceWorker(night: Night, n: number, signal: NodeJS.Signals) {
 }
 
 async function tokensOfRuns(night: Night) {
-  const { jobs } = await takeSnapshot(new Store(night.redis.client));
+  const { client } = night.redis;
+  const ids = (await client.keys(`${PREFIX}job_*[0-9]`)).map((key) => key.slice(PREFIX.length));
+  const jobs = await new Store(client).read.records<{ attempt?: number; token: string }>(ids);
   await sleep(100);
-  return jobs.filter((job) => job.attempt).map((job) => job.token);
+  return jobs.flatMap((job) => (job?.attempt ? job.token : []));
 }
 
+const databases = DATABASES.filter((database) => !TEST_DATABASE || database === TEST_DATABASE);
 const seeds = Array.from({ length: Number(CHAOS_SEEDS) }, (_, i) => Number(CHAOS_FIRST_SEED) + i);
 const step = fc.tuple(fc.constantFrom(...(Object.keys(FAULTS) as (keyof typeof FAULTS)[])), fc.nat(999));
 
-test.concurrent.for(seeds)('seed %i', async (seed, { onTestFinished }) => {
+const runs = seeds.flatMap((seed) => databases.map((database) => ({ seed, database })));
+
+test.concurrent.for(runs)('seed $seed on $database', async ({ seed, database }, { onTestFinished }) => {
   const plan = fc.sample(fc.noBias(step), { seed, numRuns: FAULTS_PER_SEED });
-  const night = await startNight({ rows: 300, workers: 2 });
-  onTestFinished(night.stop);
+  const night = await startNight({ rows: 300, workers: 2, database });
+  const reader = watchEndedRows(night, night.batchId);
+  onTestFinished(() => Promise.allSettled([reader.stop(), night.stop()]).then(() => {}));
   let crashes = 0;
   for (const [name, n] of plan) {
     await night.strike(() => {}, 5 + (n % 40));
     crashes += await FAULTS[name](night, n);
   }
   const { bill, spent, repeatedCalls } = await checkAftermath(night, { crashes });
+  expect(await reader.stop()).toBeGreaterThan(night.rows);
   console.log(
-    `Seed ${seed}: ${plan.map(([name]) => name).join(', ')}. Repeated ${repeatedCalls} calls; billed $${bill / 1e9}, spent $${spent / 1e9}.`,
+    `Seed ${seed} on ${database}: ${plan.map(([name]) => name).join(', ')}. Repeated ${repeatedCalls} calls; billed $${bill / 1e9}, spent $${spent / 1e9}.`,
   );
 });
 

@@ -79,6 +79,7 @@ export async function startNight({ rows = 100, workers: workerCount = 1, databas
   return {
     ...pool,
     rows,
+    batchId: submitted.body.id as string,
     path,
     proxy,
     workers,
