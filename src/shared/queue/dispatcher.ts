@@ -1,6 +1,6 @@
 import type { Queue } from 'bullmq';
-import type { Redis } from 'ioredis';
 import { bullmq } from '../bullmq.js';
+import type { Connection } from '../store/connect.js';
 import { QUEUE_PREFIX } from '../store/connect.js';
 import type { Demand, NextPass } from '../store/upkeep.js';
 import type { Backend } from '../work/backend.js';
@@ -28,7 +28,7 @@ export class Dispatcher {
 
   constructor(
     private readonly backend: Backend,
-    connection: Redis,
+    connection: Connection,
     private readonly onError: (error: unknown) => void,
   ) {
     this.queue = new bullmq.Queue(JOB_QUEUE, {

@@ -1,8 +1,8 @@
 import type { Job } from 'bullmq';
-import type { Redis } from 'ioredis';
 import { bullmq } from '../../shared/bullmq.js';
 import type { Log } from '../../shared/log.js';
 import { JOB_QUEUE, type QueueEntry } from '../../shared/queue/dispatcher.js';
+import type { Connection } from '../../shared/store/connect.js';
 import { QUEUE_PREFIX } from '../../shared/store/connect.js';
 
 /** A BullMQ worker fills its idle slots one round trip at a time, so many slots are split among several. */
@@ -24,7 +24,7 @@ const SHOWN_ON_THE_BOARD = { count: 1000 };
 export function fillSlots(
   slots: number,
   process: (entry: Job<QueueEntry>) => Promise<void>,
-  connection: Redis,
+  connection: Connection,
   log: Log,
 ): { close(): Promise<unknown> } {
   const count = Math.min(Math.ceil(slots / SLOTS_PER_FETCHER), MAX_FETCHERS);

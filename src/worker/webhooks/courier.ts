@@ -2,7 +2,7 @@ import type { Job } from 'bullmq';
 import { bullmq } from '../../shared/bullmq.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { Log } from '../../shared/log.js';
-import type { Pauses } from './pauses.js';
+import type { Pauses } from '../../shared/store/webhook-pauses.js';
 import { type Delivery, GONE, type WebhookSender } from './sender.js';
 
 /** The body is text, as BullMQ's JSON would round long numbers. An older entry has the body's fields in its place. */

@@ -1,11 +1,11 @@
 import type { JobsOptions } from 'bullmq';
-import type { Redis } from 'ioredis';
 import { bullmq } from '../../shared/bullmq.js';
 import type { Config } from '../../shared/config/config.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { Log } from '../../shared/log.js';
+import type { Connection } from '../../shared/store/connect.js';
+import { Pauses } from '../../shared/store/webhook-pauses.js';
 import { Courier, type Entry, retryDelayMs } from './courier.js';
-import { Pauses } from './pauses.js';
 import { WebhookSender } from './sender.js';
 
 export const WEBHOOK_QUEUE = 'webhooks';
@@ -39,7 +39,7 @@ export interface Webhooks {
 
 interface Setup {
   config: Pick<Config, 'webhooks' | 'proxy'>;
-  connection: Redis;
+  connection: Connection;
   prefix: string;
   log: Log;
 }

@@ -1,5 +1,4 @@
 import type { StoredHook } from '../../archive/outbox.js';
-import type { Tables } from '../../archive/tables.js';
 import type { Portion } from '../../archive/upgrade.js';
 import type { Batch } from '../../domain/batch.js';
 import { DAY_MS } from '../../domain/days.js';
@@ -68,7 +67,7 @@ async function* moveOpenAiNotes({ old, retentionDays }: Move): AsyncGenerator<Po
     kind: string,
     item: { id: string; owner?: string; key?: string },
     expires_at: number,
-  ): Tables['objects'] => ({
+  ): Required<Portion>['objects'][number] => ({
     kind,
     id: item.id,
     owner: item.owner ?? null,
