@@ -1,4 +1,6 @@
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { openArchive } from '../../src/shared/archive/archive.js';
 import { freezeDatabase, killDatabase } from '../support/crashes/outages.js';
 import {
   checkAnswers,
@@ -13,6 +15,7 @@ import { DATABASES, query } from '../support/database.js';
 import { gate } from '../support/gate.js';
 import { rows, workOn } from '../support/jobs.js';
 import { takesTurns } from '../support/pool.js';
+import { tempFolder } from '../support/processes.js';
 
 const ROWS = 150;
 const OUTAGES = [
@@ -80,6 +83,19 @@ describe.concurrent('the database', { timeout: 120_000 }, () => {
       expect(scene.standIn.callCount).toBe(ROWS + 1);
     },
   );
+
+  test('a connection to SQLite that has waited in vain for the lock goes on to see what others write', async (context) => {
+    const databaseUrl = `sqlite:${join(tempFolder(), 'stipend.db')}`;
+    const archive = await openArchive(databaseUrl);
+    context.onTestFinished(() => archive.close());
+    await archive.migrate();
+    const mend = await freezeDatabase({ databaseUrl, postgres: undefined });
+    await expect(archive.probe()).rejects.toThrow('locked');
+    await mend();
+    await archive.state();
+    await query(databaseUrl, "update archive set position = '7-0'");
+    expect((await archive.state()).position).toBe('7-0');
+  });
 
   test('with no worker, work says so, and goes on when one starts', async (context) => {
     const scene = await startScene(context, { workers: 0, standIn: { reply: takesTurns(1) } });

@@ -27,6 +27,18 @@ function open(path: string): Sqlite.Database {
   return opened;
 }
 
+/**
+ * libsql does not reset a statement that has failed. Until that is collected, its connection would go on reading the
+ * database as it once was.
+ */
+function discardConnection(): void {
+  const spoilt = database;
+  database = undefined;
+  // Closing waits for that collection too, and the write lock must not.
+  if (spoilt?.inTransaction) spoilt.exec('rollback');
+  spoilt?.close();
+}
+
 function answer({ sql, parameters }: Question): Answer {
   try {
     database ??= open(workerData);
@@ -35,6 +47,7 @@ function answer({ sql, parameters }: Question): Answer {
     if (statement.reader) return { rows: statement.all(values), changed: 0 };
     return { rows: [], changed: statement.run(values).changes };
   } catch (error) {
+    discardConnection();
     const { code = '', message } = error as NodeJS.ErrnoException;
     return { code, message };
   }
