@@ -51,9 +51,11 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     const lost = night.proxy.loseReplyTo('is_model');
     const path = `/v1/jobs/${(await night.post('/v1/jobs', { prompt: 'Never sent.' })).body.id}`;
     const silent = await lost;
-    context.expect((await night.post(`${path}/cancel`)).body.spent.usd).toBeGreaterThan(0);
+    await night.post(`${path}/cancel`);
+    const heldUsd = async () => (await night.get('/v1/pool')).body.held.usd;
+    context.expect(await heldUsd()).toBeGreaterThan(0);
     silent.resetAndDestroy();
-    await until(async () => (await night.get(path)).body.spent.usd === 0);
+    await until(async () => (await heldUsd()) === 0 && (await night.get(path)).body.spent.usd === 0);
     context.expect(night.billNanos()).toBe(bill);
   });
 
