@@ -69,8 +69,8 @@ services:
     <<: *stipend
     command: [worker]
     deploy: { replicas: 2 }
-    # Calls in flight get 25 s to end, so that none is paid for twice.
-    stop_grace_period: 40s
+    # A worker waits for its calls in flight, so that none is paid for twice. Keep this above every timeout_seconds.
+    stop_grace_period: 11m
     healthcheck:
       <<: *probe
       test: [CMD, node, -e, "fetch('http://127.0.0.1:9464/readyz').then((reply) => process.exit(reply.ok ? 0 : 1))"]

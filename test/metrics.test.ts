@@ -108,3 +108,17 @@ test('a thousand made-up model and tool names add no series', async () => {
   expect(after.sum('turns_total', { model: 'stand-in:other' })).toBe(1001);
   expect(after.series).toEqual(before.series);
 });
+
+test("a provider's state follows its breaker", async () => {
+  const states = async () => {
+    const { sum } = await scrape(pool);
+    return ['ok', 'limited', 'down'].map((state) => sum('provider_state', { provider: 'stand-in', state }));
+  };
+  pool.standIn.reset(() => (pool.standIn.callCount === 1 ? { status: 429, headers: { 'retry-after': '600' } } : {}));
+  await pool.post('/v1/jobs', { prompt: 'Hi' });
+  await expect.poll(states, { timeout: 30_000 }).toEqual([0, 1, 0]);
+  await pool.post('/v1/pool/continue');
+  expect(await states()).toEqual([1, 0, 0]);
+  const { sum } = await scrape(pool);
+  expect([sum('tool_state', { tool: 'demo_lookup', state: 'ok' }), sum('rows_held_up')]).toEqual([1, 0]);
+});

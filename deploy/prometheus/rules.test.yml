@@ -98,3 +98,71 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Jobs have come faster than they end for 30 minutes. Add workers, or raise the provider's rate limits.
+
+  - name: a provider that is down or limited for long, but not one that fails for a minute
+    interval: 1m
+    input_series:
+      - { series: 'stipend_provider_state{provider="a",state="down"}', values: 0 1x9 0x20 }
+      - { series: 'stipend_provider_state{provider="b",state="down"}', values: 0x5 1 1 0x20 }
+      - { series: 'stipend_provider_state{provider="b",state="limited"}', values: 0x9 1x20 }
+    alert_rule_test:
+      - { alertname: StipendProviderDown, eval_time: 5m }
+      - alertname: StipendProviderDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, provider: a }
+            exp_annotations:
+              summary: Calls to "a" keep failing. Batches wait, and go on by themselves. The console gives the error.
+      - { alertname: StipendProviderDown, eval_time: 12m }
+      - { alertname: StipendProviderLimited, eval_time: 20m }
+      - alertname: StipendProviderLimited
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: { severity: warning, provider: b }
+            exp_annotations:
+              summary: '"b" has been asking for fewer calls for 15 minutes. The console says until when.'
+
+  - name: a tool that goes from limited to down
+    interval: 1m
+    input_series:
+      - { series: 'stipend_tool_state{tool="search",state="ok"}', values: 1x9 0x10 }
+      - { series: 'stipend_tool_state{tool="search",state="limited"}', values: 0x9 1x2 0x7 }
+      - { series: 'stipend_tool_state{tool="search",state="down"}', values: 0x12 1x7 }
+    alert_rule_test:
+      - { alertname: StipendToolDown, eval_time: 9m }
+      - alertname: StipendToolDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, tool: search }
+            exp_annotations:
+              summary: Calls to the tool "search" keep failing or being turned away. Batches wait for it.
+
+  - name: rows that a store holds up
+    interval: 1m
+    input_series:
+      - { series: stipend_rows_held_up, values: 0 1 0 1x5 }
+    alert_rule_test:
+      - { alertname: StipendRowsHeldUp, eval_time: 4m }
+      - alertname: StipendRowsHeldUp
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: No new row starts, because the database is away or behind, or a store is full. A batch's detail says which.
+
+  - name: an idle pool and a slow first call are no standstill, and jobs that get no reply are
+    interval: 1m
+    input_series:
+      - { series: 'stipend_queue_jobs{state="queued"}', values: 0x29 50x70 }
+      - { series: 'stipend_turns_total{model="m"}', values: 0x39 1+1x9 10x39 11+1x10 }
+    alert_rule_test:
+      - { alertname: StipendWorkStandsStill, eval_time: 29m }
+      - { alertname: StipendWorkStandsStill, eval_time: 39m }
+      - { alertname: StipendWorkStandsStill, eval_time: 60m }
+      - alertname: StipendWorkStandsStill
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Jobs are queued or running, but no model has replied for at least 15 minutes. Their detail says what they wait for.
+      - { alertname: StipendWorkStandsStill, eval_time: 92m }

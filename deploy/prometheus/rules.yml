@@ -10,6 +10,10 @@ groups:
         expr: sum(max by (model, stop_reason) (stipend_jobs_finished_total{stop_reason=~"limit_.+"}))
       - record: stipend:hold_overruns:sum
         expr: sum(max by (model) (stipend_hold_overruns_total))
+      - record: stipend:turns:sum
+        expr: sum(max by (model) (stipend_turns_total))
+      - record: stipend:jobs_under_way:sum
+        expr: sum(max by (state) (stipend_queue_jobs{state=~"queued|running"}))
       - record: stipend:queued_jobs:max
         expr: max(stipend_queue_jobs{state="queued"})
       - record: stipend:limit_stops:share15m
@@ -58,3 +62,39 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Jobs have come faster than they end for 30 minutes. Add workers, or raise the provider's rate limits.
+
+      - alert: StipendProviderDown
+        expr: max by (provider) (stipend_provider_state{state="down"}) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Calls to "{{ $labels.provider }}" keep failing. Batches wait, and go on by themselves. The console gives the error.'
+
+      - alert: StipendProviderLimited
+        expr: max by (provider) (stipend_provider_state{state="limited"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '"{{ $labels.provider }}" has been asking for fewer calls for 15 minutes. The console says until when.'
+
+      - alert: StipendToolDown
+        expr: max by (tool) (stipend_tool_state{state!="ok"}) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Calls to the tool "{{ $labels.tool }}" keep failing or being turned away. Batches wait for it.'
+
+      - alert: StipendRowsHeldUp
+        expr: max(stipend_rows_held_up) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No new row starts, because the database is away or behind, or a store is full. A batch's detail says which.
+
+      # Whatever the cause. The window is longer than a call may take by default, which is ten minutes.
+      - alert: StipendWorkStandsStill
+        expr: stipend:jobs_under_way:sum > 0 and max_over_time(stipend:turns:sum[5m]) == max_over_time(stipend:turns:sum[5m] offset 5m)
+        for: 15m
+        labels: { severity: critical }
+        annotations:
+          summary: Jobs are queued or running, but no model has replied for at least 15 minutes. Their detail says what they wait for.

@@ -268,3 +268,20 @@ test('an empty pool gives a command that works, and says when it has no worker o
   await see(page, '0 of 2');
   expect(await page.getByRole('alert').innerText()).not.toContain('cannot be reached');
 });
+
+test("a provider's long wait and unconfirmed spend are shown, and the wait can be ended", async () => {
+  const replies = [
+    { noUsage: true },
+    { status: 429, headers: { 'retry-after': '86400' }, error: { message: markup('slow') } },
+  ];
+  pool.standIn.reset(() => replies[pool.standIn.callCount - 1] ?? {});
+  const { id } = (await pool.post('/v1/batches', { jobs: rows(2), budget: { usd: 1 } })).body;
+  const page = await open('/');
+  await see(page, 'The provider stand-in is limiting calls.');
+  await see(page, markup('slow'));
+  await see(page.getByRole('region', { name: 'Batches' }), /of \$1\.00, \$[\d.]+\sunconfirmed/);
+  await page.goto(`/#/batches/${id}`);
+  await see(page, /unconfirmed \(1 call brought no usage\)/);
+  await button(page, 'Try now').click();
+  await until(async () => (await readBatch(id)).status === 'finished');
+});

@@ -1,7 +1,7 @@
 import type { LabelValues, Registry } from 'prom-client';
 import type { Config } from '../../shared/config/config.js';
 import { toUsd } from '../../shared/domain/money.js';
-import type { Pool } from '../../shared/domain/pool.js';
+import { BREAKER_STATES, type BreakerState, type Pool } from '../../shared/domain/pool.js';
 import { BATCH_STATUSES, STOP_REASONS } from '../../shared/domain/status.js';
 import { Prices, UNLISTED } from '../../shared/pricing/prices.js';
 import type { ModelRecord, TallyRecord } from '../../shared/store/records.js';
@@ -24,13 +24,14 @@ export const metricsRoute = route({
   access: 'metrics',
   returns: ['text/plain'],
   async handle({ services, response }) {
-    const { store, config, workerRegistry } = services;
+    const { store, config, health, workerRegistry } = services;
     const [models, pool, tally = {}] = await Promise.all([
       readModels(store, config),
       readPool(services),
       store.read.record<TallyRecord>('tally'),
     ]);
-    const registry = await registryOf([...modelCounters(models), ...poolGauges(pool, tally)], workerRegistry());
+    const series = [...modelCounters(models), ...poolGauges(pool, tally), ...troubleGauges(pool, health.holdUp)];
+    const registry = await registryOf(series, workerRegistry());
     response.type(registry.contentType).send(await registry.metrics());
   },
 });
@@ -111,6 +112,22 @@ function poolGauges(pool: Pool, tally: Partial<TallyRecord>): Series[] {
     },
     { name: 'pool_paused', help: '1 while the whole pool is paused.', samples: [[{}, Number(isPaused)]] },
     { name: 'workers', help: 'Workers that have reported to Redis lately.', samples: [[{}, pool.workers]] },
+  ];
+}
+
+function troubleGauges({ providers, tools }: Pool, holdUp: string | undefined): Series[] {
+  const states = (label: string, breakers: BreakerState[]): Sample[] =>
+    breakers.flatMap((breaker) =>
+      BREAKER_STATES.map((state): Sample => [{ [label]: breaker.name, state }, Number(breaker.state === state)]),
+    );
+  return [
+    { name: 'provider_state', help: '1 for the state that a provider is in.', samples: states('provider', providers) },
+    { name: 'tool_state', help: '1 for the state that a tool is in.', samples: states('tool', tools) },
+    {
+      name: 'rows_held_up',
+      help: '1 while no new row starts because the database is away or behind, or a store is full.',
+      samples: [[{}, Number(holdUp !== undefined)]],
+    },
   ];
 }
 

@@ -14,9 +14,11 @@ const periodSpendSchema = z.object({
 });
 export type PeriodSpend = z.infer<typeof periodSpendSchema>;
 
+export const BREAKER_STATES = ['ok', 'limited', 'down'] as const;
+
 const breakerSchema = z.object({
   name: z.string(),
-  state: z.enum(['ok', 'limited', 'down']),
+  state: z.enum(BREAKER_STATES),
   until: timeSchema.nullable().describe('No call is sent before this time.'),
   detail: z.string().nullable().describe('Its last failure.'),
 });

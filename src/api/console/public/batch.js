@@ -3,7 +3,7 @@ import { get } from './api.js';
 import { batchButtons } from './batch-buttons.js';
 import { costChart, stopReasonChart } from './charts.js';
 import { h } from './dom.js';
-import { amount, count, usd } from './format.js';
+import { amount, count, plural, usd } from './format.js';
 import {
   batchName,
   budgetBar,
@@ -15,6 +15,7 @@ import {
   progressBar,
   quiet,
   section,
+  unconfirmedPart,
   when,
 } from './parts.js';
 import { measureRate, rateFigure } from './rates.js';
@@ -78,8 +79,9 @@ function batchFigures(batch) {
       'Spent',
       amount(batch.spent),
       ofBudget(batch),
+      unconfirmedPart(batch),
+      unconfirmed > 0 && ` (${plural(unconfirmed, 'call')} brought no usage)`,
       batch.held.tokens > 0 && `, ${amount(batch.held)} held`,
-      unconfirmed > 0 && `; unconfirmed calls: ${count(unconfirmed)}`,
       budgetBar(batch),
     ],
     rateFigure(measureRate(batch.id, batch)),

@@ -3,10 +3,12 @@ import { readAddress } from './address.js';
 import { ApiError, get } from './api.js';
 import { batchView } from './batch.js';
 import { h, patch } from './dom.js';
+import { time } from './format.js';
 import { jobView } from './job.js';
 import { overview } from './overview.js';
 
 const POLL_MS = 2000;
+const LONG_WAIT_MS = 10_000;
 const [main, controls, alerts, said] = ['main', '#controls', '#alerts', '#said'].map((name) =>
   document.querySelector(name),
 );
@@ -97,7 +99,23 @@ function drawNotices() {
     refusal && notice('failed', refusal, dismiss),
     known?.status === 'paused' && notice('paused', 'The pool is paused. No new call is sent until it is continued.'),
     known?.workers === 0 && notice('paused', 'No worker is running. Jobs wait until you start ', command, '.'),
+    known?.providers.map((provider) => breakerNotice('provider', provider)),
+    known?.tools.map((tool) => breakerNotice('tool', tool)),
   ]);
+}
+
+function breakerNotice(kind, { name, state: condition, until, detail }) {
+  const isLongWait = Date.parse(until) - Date.now() > LONG_WAIT_MS;
+  // A busy provider asks for a moment's rest all the time, and a notice that came and went would shake the page.
+  if (condition === 'ok' || (condition === 'limited' && !isLongWait)) return null;
+  return h(
+    'p',
+    { key: `${kind}:${name}`, class: `notice ${condition === 'down' ? 'failed' : 'paused'}` },
+    h('strong', {}, `The ${kind} ${name} is ${condition === 'down' ? 'down' : 'limiting calls'}.`),
+    isLongWait ? ` The next call goes out on ${time(until)}. ` : ' One call at a time is trying it. ',
+    detail,
+    isLongWait && state.pool.status === 'running' && actionButton({ label: 'Try now', path: 'v1/pool/continue' }),
+  );
 }
 
 function onActed(outcome) {

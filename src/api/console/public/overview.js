@@ -15,6 +15,7 @@ import {
   spendCell,
   status,
   table,
+  unconfirmedPart,
   when,
 } from './parts.js';
 import { measureRate, rateFigure, rateText } from './rates.js';
@@ -68,6 +69,7 @@ function poolFigures(pool, openBatches) {
       pool.budget?.per === 'day' ? 'Spent today (UTC)' : 'Spent this month',
       amount(pool.spent),
       ofBudget(pool),
+      unconfirmedPart(pool),
       pool.held.usd > 0 && `, ${usd(pool.held.usd)}\u00a0held`,
       budgetBar(pool),
     ],
@@ -86,7 +88,7 @@ function poolFigures(pool, openBatches) {
 
 function batchTable(batches, showKey) {
   const progress = (batch) => [count(endedCount(batch)), ' ', quiet(`of ${count(batch.total)}`), progressBar(batch)];
-  const note = (batch) => (batch.status === 'paused' && batch.detail) || when(batch.created_at);
+  const note = (batch) => (!batch.finished_at && batch.detail) || when(batch.created_at);
   return table(
     [
       ['Batch', 'name', (batch) => [batchLink(batch), h('small', {}, note(batch))]],

@@ -1,5 +1,5 @@
 import { h } from './dom.js';
-import { amount, budgetText, count, time } from './format.js';
+import { amount, budgetText, count, time, usd } from './format.js';
 
 export const quiet = (...children) => h('span', { class: 'quiet' }, children);
 export const status = (name) => h('span', { class: `status ${name}` }, name);
@@ -86,8 +86,13 @@ export function ofBudget({ budget }) {
   return budget ? `of ${budgetText(budget)}${budget.per ? ` a ${budget.per}` : ''}` : 'with no budget';
 }
 
+/** Follows `ofBudget`. */
+export function unconfirmedPart({ spent }) {
+  return spent.unconfirmed_usd > 0 ? `, ${usd(spent.unconfirmed_usd)}\u00a0unconfirmed` : '';
+}
+
 export function spendCell(account) {
-  return [amount(account.spent), ' ', quiet(ofBudget(account)), budgetBar(account)];
+  return [amount(account.spent), ' ', quiet(ofBudget(account), unconfirmedPart(account)), budgetBar(account)];
 }
 
 /** Each column is [title, class, cell of an item]. The first names the row. */

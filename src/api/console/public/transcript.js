@@ -23,7 +23,7 @@ export function transcript(opening, steps) {
   );
 }
 
-/** By call: its result and its sub-agent. An id may come again after a retry, and then means the later call. */
+/** By call: its result, its failed tries and its sub-agent. An id may come again after a retry, and then means the later call. */
 function toolOutcomes(steps) {
   const outcomes = new Map();
   const byId = new Map();
@@ -34,6 +34,7 @@ function toolOutcomes(steps) {
     }
     const outcome = byId.get(step.tool_call_id);
     if (outcome && step.type === 'tool.result') outcome.result = step;
+    if (outcome && step.type === 'tool.failed') outcome.failures = [...(outcome.failures ?? []), step];
     if (outcome && step.type === 'tool.delegated') outcome.subAgentId = step.job_id;
   }
   return outcomes;
@@ -104,7 +105,9 @@ function prose(text) {
   return h('details', {}, summary, whole);
 }
 
-function toolCall({ function: tool }, { result, subAgentId } = {}) {
+function toolCall({ function: tool }, { result, failures = [], subAgentId } = {}) {
+  // A failure that became the result is shown as that.
+  const untold = result?.is_error ? failures.slice(0, -1) : failures;
   const part = (label, text) => [h('h4', {}, label), h('pre', {}, readable(text))];
   return h(
     'div',
@@ -117,11 +120,13 @@ function toolCall({ function: tool }, { result, subAgentId } = {}) {
         {},
         h('strong', {}, tool.name),
         result?.is_error && h('span', { class: 'status failed' }, 'error'),
+        untold.length > 0 && h('span', { class: 'status waiting' }, plural(untold.length, 'failed attempt')),
         result?.cost_usd > 0 && quiet(usd(result.cost_usd)),
         h('code', {}, tool.arguments.slice(0, PREVIEW_CHARACTERS)),
         result && preview(result.content),
       ),
       part('Arguments', tool.arguments),
+      untold.length > 0 && part('Last failure, which the model has not been told of', untold.at(-1).content),
       result && part('Result', result.content),
     ),
     subAgentId && jobLink(subAgentId, 'Open the sub-agent’s job'),
