@@ -83,3 +83,11 @@ test("a model's configured max_output_tokens is sent as it is, and stops a job t
   expect((await run({ agent: 'limited', model: 'stand-in:small', budget })).stop_reason).toBe('max_tokens');
   expect(caps()).toEqual([3000]);
 });
+
+test('it can grow, so a dry run takes only a cap that was set for a bound', async () => {
+  const worstCase = async (row: object) =>
+    (await pool.post('/v1/batches?dry_run=true', { jobs: [{ prompt: 'Go.', tools: [], ...row }], budget })).body
+      .worst_case_usd;
+  expect(await worstCase({})).toBe(budget.usd);
+  expect(await worstCase({ model: 'stand-in:small' })).toBeLessThan(0.04);
+});

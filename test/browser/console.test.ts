@@ -3,6 +3,7 @@ import type { Browser, Locator, Page } from 'playwright-core';
 import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
 import { launchBrowser, openPage } from '../support/browser.js';
 import { httpClient } from '../support/http.js';
+import { callsOnce, startEndpoint } from '../support/jobs.js';
 import { type Pool, startPool, takesTurns } from '../support/pool.js';
 import { cleanEnv, startStipend } from '../support/stipend.js';
 import { until } from '../support/until.js';
@@ -12,6 +13,7 @@ const ASK = { type: 'function', function: { name: 'ask' } };
 const markup = (name: string) => `<img src="/${name}" onerror="alert(1)"><b>${name}</b>`;
 const rows = (length: number) => Array.from({ length }, (_, i) => ({ custom_id: `row-${i + 1}`, prompt: `${i + 1}` }));
 
+const tool = await startEndpoint();
 let browser: Browser;
 let pool: Pool;
 let opened: Awaited<ReturnType<typeof openPage>>[] = [];
@@ -21,11 +23,14 @@ beforeAll(async () => {
     keys: [{ name: 'nightly', key: KEYS.nightly, budget: { usd: 20, per: 'day' } }],
     defaults: { tools: ['demo_lookup'], max_output_tokens: 100 },
     agents: { expert: {} },
-    tools: { ask_expert: { agent: 'expert', description: 'Asks an expert.' } },
+    tools: {
+      ask_expert: { agent: 'expert', description: 'Asks an expert.' },
+      search: { http: tool.url, idempotent: true },
+    },
   };
   [browser, pool] = await Promise.all([launchBrowser(), startPool({ config, env: { STIPEND_API_KEY: KEYS.admin } })]);
 });
-afterAll(() => Promise.all([browser.close(), pool.stop()]));
+afterAll(() => Promise.all([browser.close(), pool.stop(), tool.close()]));
 afterEach(async () => {
   const problems = opened.flatMap((each) => each.problems);
   await Promise.all(opened.map(({ page }) => page.context().close()));
@@ -284,4 +289,14 @@ test("a provider's long wait and unconfirmed spend are shown, and the wait can b
   await see(page, /unconfirmed \(1 call brought no usage\)/);
   await button(page, 'Try now').click();
   await until(async () => (await readBatch(id)).status === 'finished');
+});
+
+test("a transcript shows a tool's failure that the model was not told of", async () => {
+  tool.reset(() => (tool.requests.length === 1 ? 500 : 'found'));
+  pool.standIn.reset(callsOnce({ name: 'search' }));
+  const batch = (await pool.post('/v1/batches?wait=30', { jobs: rows(1), defaults: { tools: ['search'] } })).body;
+  const [row] = (await pool.get(`/v1/jobs?batch_id=${batch.id}`)).body.data;
+  const page = await open(`/jobs/${row.id}`);
+  await page.getByText('1 failed attempt').click();
+  await see(page, 'The tool answered HTTP 500');
 });
