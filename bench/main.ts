@@ -1,10 +1,14 @@
 import { cpus } from 'node:os';
 import setUp from '../test/support/global-setup.js';
+import { millionRows, smallRedis } from './scenarios/archive.js';
 import { sharing, upload } from './scenarios/batches.js';
-import { budgetCrashes, budgetSpeed, rateLimit } from './scenarios/budgets.js';
 import { compare } from './scenarios/compare.js';
 import { customerBudgets, idleCustomers, monthReport } from './scenarios/customers.js';
+import { failures, toolOutage } from './scenarios/failures.js';
+import { fairness } from './scenarios/fairness.js';
+import { rateLimit } from './scenarios/rate-limit.js';
 import { firstCall, inFlight, largeBatches, loneCalls, longJobs, moreWorkers } from './scenarios/scale.js';
+import { budgetSpeed, budgetYield, learnedCap } from './scenarios/yield.js';
 
 const SCENARIOS: Record<string, () => Promise<void>> = {
   compare,
@@ -15,9 +19,15 @@ const SCENARIOS: Record<string, () => Promise<void>> = {
   'more-workers': moreWorkers,
   'first-call': firstCall,
   'budget-speed': budgetSpeed,
-  'budget-crashes': budgetCrashes,
+  'budget-yield': budgetYield,
+  'learned-cap': learnedCap,
+  failures,
+  'tool-outage': toolOutage,
   'rate-limit': rateLimit,
   upload,
+  'small-redis': smallRedis,
+  'million-rows': millionRows,
+  fairness,
   sharing,
   'customer-budgets': customerBudgets,
   'idle-customers': idleCustomers,

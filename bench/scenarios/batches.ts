@@ -18,7 +18,7 @@ export async function upload(): Promise<void> {
       return reply.body;
     }
     const shape = { delayMs: 1000 };
-    const [fitting, tooMany] = [rowsForm(100_000, shape), rowsForm(100_001, shape)];
+    const fitting = rowsForm(100_000, shape);
     const { id } = await timed('Accepting 100,000 rows of 1 KB', 202, () => rig.post('/v1/batches', fitting));
     report("  the API's peak memory", memoryMb(rig.api.pid, 'VmHWM'), 'MB');
     await timed('Pausing', 200, () => rig.post(`/v1/batches/${id}/pause`));
@@ -26,7 +26,6 @@ export async function upload(): Promise<void> {
     const results = await timed('Exporting', 200, () => rig.get(`/v1/batches/${id}/results`));
     assert.equal(results.trim().split('\n').length, 100_000);
     await timed('Deleting', 200, () => rig.delete(`/v1/batches/${id}`));
-    await timed('Refusing 100,001 rows', 413, () => rig.post('/v1/batches', tooMany));
     report("The API's peak memory through all that", memoryMb(rig.api.pid, 'VmHWM'), 'MB');
 
     const api = await rig.add('api');

@@ -57,11 +57,9 @@ export async function largeBatches(): Promise<void> {
     const smallOnes = async () => (await interleaved(4, [() => msPerJob(10_000)])).flat();
     await msPerJob(5000);
     const smallBefore = await smallOnes();
-    const before = await redisStats(rig.redis.client);
     const samples: number[] = [];
     const sampler = setInterval(() => samples.push(memoryMb(pid)), 1000);
     const large = await msPerJob(100_000).finally(() => clearInterval(sampler));
-    const after = await redisStats(rig.redis.client);
     const small = median([...smallBefore, ...(await smallOnes())]);
     report('Time a job, in batches of 10,000, four before and four after', small, 'ms');
     report('Time a job, in a batch of 100,000', large, 'ms');
@@ -69,7 +67,6 @@ export async function largeBatches(): Promise<void> {
     const quarter = Math.floor(samples.length / 4);
     report("The worker's most memory in the first quarter", Math.max(...samples.slice(0, quarter)), 'MB');
     report("The worker's most memory in the last quarter", Math.max(...samples.slice(-quarter)), 'MB');
-    report("Redis's memory for a stored job", (after.memoryBytes - before.memoryBytes) / 100_000, 'bytes');
   });
 }
 

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
+import type { DatabaseKind } from '../../test/support/database.js';
 import { startStipend } from '../../test/support/stipend.js';
 import type { Tally } from './provider-process.js';
 
@@ -40,10 +41,17 @@ export function answerFor({ turns = 5 }: Shape = {}): string {
 }
 
 /** An API, workers, a Redis and a provider, each in its own process. */
-export async function startRig({ workers = 1, slots = 200, requestsPerSecond = 0, providerConfig = {} } = {}) {
+export async function startRig({
+  workers = 1,
+  slots = 200,
+  requestsPerSecond = 0,
+  providerConfig = {},
+  database = 'sqlite' as DatabaseKind,
+} = {}) {
   const provider = await startProvider(requestsPerSecond);
   const stipend = await startStipend({
     workers,
+    database,
     env: { STIPEND_CONCURRENCY: String(slots) },
     redisSettings: { appendfsync: 'everysec' },
     config: {
