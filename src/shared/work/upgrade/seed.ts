@@ -1,4 +1,4 @@
-import type { Arrival, BatchRecord, ModelRecord, Seed } from '../../store/records.js';
+import type { ModelRecord, Seed } from '../../store/records.js';
 import type { Stores } from '../stores.js';
 import type { Progress } from './move.js';
 import { GO_ON } from './records.js';
@@ -13,8 +13,9 @@ export async function seedAfterMove(stores: Stores, { charged }: Progress): Prom
   const records: { record: object }[] = [];
   for (const item of seed.records) {
     const { record } = item;
-    if (record.kind === 'batch') records.push({ ...item, record: await asItStood(stores, item as Arrival) });
-    else if (record.kind === 'tally') records.push({ record: { ...record, batches_running: undefined } });
+    if (record.kind === 'batch')
+      records.push({ ...item, record: (await archive.batches.records([record.id]))[0] ?? record });
+    else if (record.kind === 'tally') records.push(item);
     else records.push({ record: { ...record, released_tickets: GO_ON } });
   }
 
@@ -25,10 +26,4 @@ export async function seedAfterMove(stores: Stores, { charged }: Progress): Prom
     records.push({ record: { ...totals, kind: 'model', unconfirmed_usd } });
   }
   await store.feed.seed({ ...seed, records: records as Seed['records'] });
-}
-
-/** A running batch comes with no status, as a new one does, so that the script counts it and starts its rows. */
-async function asItStood({ archive }: Stores, { record }: Arrival): Promise<Partial<BatchRecord>> {
-  const [batch] = await archive.batches.records([record.id]);
-  return { ...batch, status: batch?.status === 'running' ? undefined : batch?.status };
 }
