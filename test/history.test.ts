@@ -130,6 +130,19 @@ test.concurrent.for(DATABASES)(
     expect(await list('/v1/usage?from=2032-02-01&to=2032-02-29')).toMatchObject([
       { cost_usd: february / 1e9, unconfirmed_usd: 0 },
     ]);
+    // Reports are put together from whole months and the days around them.
+    for (const [from, to] of [
+      ['01-01', '01-30'],
+      ['01-01', '01-31'],
+      ['01-31', '02-01'],
+      ['01-15', '02-29'],
+      ['01-01', '02-01'],
+      ['02-02', '03-31'],
+    ]) {
+      const lines = await list(`/v1/usage?from=2032-${from}&to=2032-${to}&group_by=customer`);
+      const billed = bill.filter((item) => item.day >= `2032-${from}` && item.day <= `2032-${to}`);
+      expect(sum(lines, (line) => nanos(line.cost_usd))).toBe(sum(billed, (item) => item.cost()));
+    }
     expect(await list('/v1/usage?to=2032-01-31&group_by=day')).toMatchObject([{ written_off_usd: writtenOff / 1e9 }]);
     expect((await customer('a')).spent).toMatchObject({ usd: february / 1e9, unconfirmed_usd: 0 });
 

@@ -121,7 +121,7 @@ export async function idleCustomers(): Promise<void> {
 
 /** Each of 10,000 customers calls on each of 30 days, in jobs of up to four calls, and uses both of two models every day. */
 function* monthOfCalls(): Generator<SpendLine[]> {
-  const firstDay = dayOfDate('2030-04-01');
+  const firstDay = dayOfDate('2024-04-01');
   for (let day = 0; day < 30; day++) {
     for (let from = 0; from < 10_000; from += 250) {
       yield Array.from({ length: 250 }, (_, i) => from + i).flatMap((number) => {
@@ -166,7 +166,7 @@ export async function monthReport(): Promise<void> {
         const times: number[] = [];
         for (let round = 0; round < 5; round++) {
           const askedAt = performance.now();
-          const { status, body } = await stipend.get(`/v1/usage?from=2030-04-01&to=2030-04-30&group_by=${groups}`);
+          const { status, body } = await stipend.get(`/v1/usage?from=2024-04-01&to=2024-04-30&group_by=${groups}`);
           times.push(performance.now() - askedAt);
           assert.equal(status, 200);
           if (groups === 'customer')

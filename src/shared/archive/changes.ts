@@ -1,11 +1,21 @@
 import { sql } from 'kysely';
+import { monthAround } from '../domain/days.js';
 import { stringifyJson } from '../domain/json.js';
 import type { BatchRecord, CustomerRecord, JobRecord, SpendLine, StandingRecord } from '../store/records.js';
 import { writeCalls } from './calls.js';
 import { writeCustomers } from './customers.js';
 import { columnsOf } from './jobs.js';
 import type { LogPiece } from './logs.js';
-import { type Database, escaped, inStatements, SPEND_GROUPS, SPEND_SUMS, type Tables } from './tables.js';
+import {
+  type Database,
+  escaped,
+  inStatements,
+  SPEND_GROUPS,
+  SPEND_SUMS,
+  type SpendGroups,
+  type SpendSums,
+  type Tables,
+} from './tables.js';
 
 /** A portion of the feed, with each record as it was last. Work that has only its record is in the archive already. */
 export interface Changes {
@@ -50,8 +60,7 @@ export async function writeChanges(tx: Database, changes: Changes): Promise<void
     tx,
     changes.jobs.map(({ record }) => record),
   );
-  const added = Object.fromEntries(SPEND_SUMS.map((name) => [name, sql.raw(`spend.${name} + excluded.${name}`)]));
-  await upsert(tx, 'spend', sumsOf(changes.spend), SPEND_GROUPS, added);
+  await writeSpend(tx, changes.spend);
   const hooks = changes.hooks.map((hook) => ({ id: hook.id, hook: stringifyJson(hook) }));
   await upsert(tx, 'webhooks', hooks, ['id'], replaced(['hook']));
 }
@@ -97,12 +106,37 @@ async function deleteRemoved(tx: Database, jobs: JobRecord[]): Promise<void> {
   }
 }
 
-function sumsOf(lines: SpendLine[]): Tables['spend'][] {
+async function writeSpend(tx: Database, lines: SpendLine[]): Promise<void> {
+  const spend = sumsOf(lines, (line) =>
+    SPEND_GROUPS.map((name) => (name === 'day' ? line.day : escaped(line[name] ?? ''))),
+  );
+  const coarser = (changed: (line: SpendGroups) => Partial<SpendGroups>): Tables['spend'][] =>
+    sumsOf(spend, (line) => {
+      const groups = { ...line, ...changed(line) };
+      return SPEND_GROUPS.map((name) => groups[name]);
+    });
+  for (const [table, rows] of [
+    ['spend', spend],
+    ['spend_by_month', coarser(({ day }) => ({ day: monthAround(day)[0] }))],
+    ['spend_by_key', coarser(() => ({ customer: '', batch: '' }))],
+  ] as const) {
+    const added = SPEND_SUMS.map((name) => [name, sql.raw(`${table}.${name} + excluded.${name}`)]);
+    await upsert(tx, table, rows, SPEND_GROUPS, Object.fromEntries(added));
+  }
+}
+
+/** `groupsOf` gives the values of SPEND_GROUPS. */
+function sumsOf<Line extends Partial<SpendSums>>(
+  lines: Line[],
+  groupsOf: (line: Line) => (string | number)[],
+): Tables['spend'][] {
   const sums = new Map<string, Tables['spend']>();
   for (const line of lines) {
-    const groups = SPEND_GROUPS.map((name) => [name, name === 'day' ? line.day : escaped(line[name] ?? '')]);
+    const groups = groupsOf(line);
     const key = JSON.stringify(groups);
-    const sum = sums.get(key) ?? Object.fromEntries([...groups, ...SPEND_SUMS.map((name) => [name, 0])]);
+    const sum =
+      sums.get(key) ??
+      Object.fromEntries([...SPEND_GROUPS.map((name, i) => [name, groups[i]]), ...SPEND_SUMS.map((name) => [name, 0])]);
     for (const name of SPEND_SUMS) sum[name] += line[name] ?? 0;
     sums.set(key, sum);
   }

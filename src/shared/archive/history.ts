@@ -1,7 +1,10 @@
 import { sql } from 'kysely';
+import { DAY_MS, dayOfDate, monthAround } from '../domain/days.js';
 import type { Totals } from '../store/records.js';
 import type { UnconfirmedLine } from '../store/steering.js';
 import { type Database, escaped, SPEND_SUMS, type SpendGroups, type SpendSums, unescaped } from './tables.js';
+
+const LAST_DAY = dayOfDate('9999-12-31');
 
 export interface HistoryFilter extends Partial<Pick<SpendGroups, 'owner' | 'customer' | 'batch'>> {
   /** Days, both included. */
@@ -19,14 +22,21 @@ export class History {
     groups: readonly (keyof SpendGroups)[],
     limit: number,
   ): Promise<(Partial<SpendGroups> & SpendSums)[]> {
-    let query = summed(this.db).select(groups).limit(limit);
+    const parts = partsFor(filter, groups).map(([table, from, to]) => {
+      let part = this.db
+        .selectFrom(table as 'spend')
+        .selectAll()
+        .where('day', '>=', from)
+        .where('day', '<=', to);
+      for (const name of ['owner', 'customer', 'batch'] as const) {
+        const wanted = filter[name];
+        if (wanted !== undefined) part = part.where(name, '=', escaped(wanted));
+      }
+      return part;
+    });
+    const rows = parts.reduce((all, part) => all.unionAll(part)).as('spend');
+    let query = this.db.selectFrom(rows).select(sumColumns()).select(groups).limit(limit);
     for (const group of groups) query = query.groupBy(group).orderBy(group);
-    if (filter.from !== undefined) query = query.where('day', '>=', filter.from);
-    if (filter.to !== undefined) query = query.where('day', '<=', filter.to);
-    for (const name of ['owner', 'customer', 'batch'] as const) {
-      const wanted = filter[name];
-      if (wanted !== undefined) query = query.where(name, '=', escaped(wanted));
-    }
     const lines = await query.execute();
     for (const line of lines) for (const group of groups) if (group !== 'day') line[group] = unescaped(line[group]);
     return lines;
@@ -52,10 +62,33 @@ export class History {
   }
 }
 
+type Part = [table: 'spend' | 'spend_by_month' | 'spend_by_key', from: number, to: number];
+
+/** The fewest rows that tell all that is asked. */
+function partsFor(
+  { from = 0, to = LAST_DAY, customer, batch }: HistoryFilter,
+  groups: readonly (keyof SpendGroups)[],
+): Part[] {
+  if (!customer && !batch && !groups.includes('customer') && !groups.includes('batch'))
+    return [['spend_by_key', from, to]];
+  // Nothing has been spent after today, so a report up to today has the whole of this month.
+  const last = to >= Math.floor(Date.now() / DAY_MS) ? monthAround(to)[1] - 1 : to;
+  const [start, end] = [monthAround(from - 1)[1], monthAround(last + 1)[0]];
+  if (groups.includes('day') || start >= end) return [['spend', from, to]];
+  const parts: Part[] = [
+    ['spend', from, start - 1],
+    ['spend_by_month', start, end - 1],
+    ['spend', end, to],
+  ];
+  return parts.filter(([, first, last]) => first <= last);
+}
+
+function sumColumns() {
+  return SPEND_SUMS.map((name) => sql<number>`coalesce(sum(${sql.ref(name)}), 0)`.as(name));
+}
+
 export function summed(db: Database) {
-  return db
-    .selectFrom('spend')
-    .select(SPEND_SUMS.map((name) => sql<number>`coalesce(sum(${sql.ref(name)}), 0)`.as(name)));
+  return db.selectFrom('spend').select(sumColumns());
 }
 
 /** What these sums come to on an account. */

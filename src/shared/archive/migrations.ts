@@ -51,13 +51,15 @@ const MIGRATIONS = new Map<number, Migration>([
         job_id ${id} not null, start integer not null, stop integer not null, entries ${bytes} not null,
         primary key (job_id, start))`,
 
-      `create table spend (
+      ...['spend', 'spend_by_month', 'spend_by_key'].map(
+        (name) => `create table ${name} (
         day integer not null, owner ${id} not null, customer ${id} not null, batch ${id} not null,
         model ${id} not null, tier ${id} not null, tool ${id} not null,
         calls bigint not null, input bigint not null, cached bigint not null, output bigint not null,
         cost bigint not null, unconfirmed_calls bigint not null, unconfirmed_tokens bigint not null,
         unconfirmed_usd bigint not null, written_off_usd bigint not null, unpriced_calls bigint not null,
         primary key (day, owner, customer, batch, model, tier, tool))`,
+      ),
 
       `create table calls (root_id ${id} not null, lines text not null)`,
       'create index calls_of_root on calls (root_id)',

@@ -57,6 +57,9 @@ export interface Tables {
   logs: { job_id: string; start: number; stop: number; entries: Uint8Array };
   /** Sums, which outlive the work. A group that does not apply is empty text, and `day` counts from 1970. */
   spend: SpendGroups & SpendSums;
+  /** The same in far fewer rows, for reports: with each month on its first day; and with no customers or batches. */
+  spend_by_month: Tables['spend'];
+  spend_by_key: Tables['spend'];
   /** What one portion of the feed told of the calls of a job and its sub-agents. Rows are added, and never changed. */
   calls: { root_id: string; lines: Json };
   /** Events that no worker has queued for delivery yet. */
