@@ -82,7 +82,7 @@ function lasting(work) {
     pause_reason: pause_reason === 'period_budget' ? 'pool' : pause_reason,
     counts: counts && { ...counts, running: 0, paused: counts.paused + counts.running },
     usage,
-    committed: held && committed(work),
+    committed: counts && committed(work),
   };
 }
 
