@@ -4,7 +4,7 @@ import { afterAll, expect, test } from 'vitest';
 import { play } from './support/ledger/actions.js';
 import { checkCounters } from './support/ledger/counters.js';
 import { checkWhatIsLeft, runToTheEnd, runUntilPaused } from './support/ledger/ending.js';
-import { checkMoney } from './support/ledger/money.js';
+import { checkMoney, noteWriteOff } from './support/ledger/money.js';
 import { openStores } from './support/ledger/world.js';
 import { startRedis } from './support/redis.js';
 
@@ -22,10 +22,11 @@ const reached = new Set<string>();
 
 test.each(SEEDS)('no order of events overspends, miscounts or strands a job: seed %i', async (seed) => {
   const world = await stores.newWorld(seed);
-  world.afterScript = ([script], [word], before) => {
+  world.afterScript = ([script, args], [word], before) => {
     reached.add(`${script} ${word}`);
     for (const job of world.seen.jobs) for (const field in job) reached.add(field);
-    checkMoney(world, before);
+    if (script === 'write-off') noteWriteOff(world, before, args);
+    checkMoney(world, before, word === 'held');
     checkCounters(world.seen, before);
   };
   try {
@@ -43,5 +44,9 @@ test.each(SEEDS)('no order of events overspends, miscounts or strands a job: see
 test.runIf(SEEDS.length >= 30)('the seeds reach the states that are hard to get right', () => {
   const replies = ['held', 'parked', 'later', 'over_budget', 'fenced'].map((word) => `hold ${word}`);
   const fields = ['share', 'short_at', 'line', 'called', 'seated', 'paused_by', 'takeovers', 'reopened_by', 'erased'];
-  expect([...replies, ...fields, 'back-off parked', 'release done'].filter((state) => !reached.has(state))).toEqual([]);
+  expect(
+    [...replies, ...fields, 'back-off parked', 'release done', 'write-off done', 'set-customer done'].filter(
+      (state) => !reached.has(state),
+    ),
+  ).toEqual([]);
 });

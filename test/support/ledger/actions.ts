@@ -1,5 +1,6 @@
 import { DAY_MS } from '../../../src/shared/domain/days.js';
 import { rowId } from '../../../src/shared/domain/ids.js';
+import { Refusal } from '../../../src/shared/domain/refusal.js';
 import { hasEnded } from '../../../src/shared/domain/status.js';
 import { OutdatedReading } from '../../../src/shared/store/script-runner.js';
 import { cancelWork, purgeBatch, removeWork } from '../../../src/shared/work/end-work.js';
@@ -42,6 +43,7 @@ async function startRun(world: World) {
 
 const openJobs = ({ seen }: World) => seen.jobs.filter(({ status }) => !hasEnded(status));
 const batches = ({ seen }: World) => seen.batches.filter(({ removed }) => !removed);
+export const customers = ({ seen }: World) => seen.standing.filter(({ kind }) => kind === 'customer');
 const endedRoots = ({ seen }: World) => seen.jobs.filter((job) => !job.parent && hasEnded(job.status));
 const cancel = ({ backend }: World, work: Stored) => cancelWork(backend, work, 'Cancelled.');
 
@@ -79,6 +81,11 @@ const OCCASIONAL: Record<string, [number, Action]> = {
   ],
   topUp: [3, on(batches, (world, { id }) => people.resume(world, id, newBudget(world)))],
   changeBudget: [2, changeBudget],
+  setCustomer: [
+    2,
+    on(customers, (world, customer) => people.setCustomer(world, customer, people.customerBudget(world))),
+  ],
+  writeOff: [4, on((world) => batches(world).filter((batch) => batch.unconfirmed_usd), people.writeOffSome)],
   reopen: [3, on(endedRoots, (world, job) => people.reopen(world, job, newBudget(world)))],
   remove: [2, on((world) => [...endedRoots(world), ...batches(world)], remove)],
   archive: [4, ({ backend }) => backend.archiver.catchUp()],
@@ -93,14 +100,15 @@ export async function play(world: World, count: number) {
   const occasional = Object.values(OCCASIONAL).map(([weight, act]) => [weight * world.dice.pick([0, 0, 1, 1, 3]), act]);
   const chosen = [...Object.values(USUAL), ...occasional];
   const actions = chosen.flatMap(([weight, action]) => Array(weight).fill(action));
-  await world.store.steer.setBudgets(STANDING.map((id) => ({ id, ...people.periodBudget(world) })));
+  await world.store.steer.setBudgets(STANDING.map((id) => configured(world, id)));
   await people.submitBatch(world);
   await people.submitJob(world);
   for (let i = 0; i < count; i++) {
     try {
       await world.dice.pick(actions)(world);
     } catch (error) {
-      if (!(error instanceof Died)) throw error;
+      // A write-off is refused if a correction overtakes it.
+      if (!(error instanceof Died || (error instanceof Refusal && error.message.includes('unconfirmed')))) throw error;
     }
   }
   world.beforeScript = () => {};
@@ -108,8 +116,16 @@ export async function play(world: World, count: number) {
 
 export const STANDING = ['pool', ...people.KEYS.map((key) => `key:${key}`)];
 
+function configured(world: World, id: string) {
+  return {
+    id,
+    ...people.periodBudget(world),
+    customer_budget: world.dice.oneIn(2) ? people.customerBudget(world) : undefined,
+  };
+}
+
 function changeBudget(world: World) {
-  return world.store.steer.setBudgets([{ id: world.dice.pick(STANDING), ...people.periodBudget(world) }]);
+  return world.store.steer.setBudgets([configured(world, world.dice.pick(STANDING))]);
 }
 
 function newBudget({ dice }: World) {
@@ -127,7 +143,10 @@ async function delegate(world: World, run: Stored) {
     const child = { id: world.newId('job'), label: 'other', agent: 'helper', seats, ...people.jobBudget(world) };
     await step(world, run, 'delegate', { child, spec: '{}' });
   }
-  if (hasSubAgents(world, run) && !dice.oneIn(4)) await step(world, run, 'park', { awaits: 'answered' });
+  if (!hasSubAgents(world, run)) return;
+  // The same turn may ask for a dear tool, which parks the job by itself while its sub-agents work.
+  if (dice.oneIn(3)) await callTool(world, run, dice.pick([3000, 30_000]));
+  else await step(world, run, 'park', { awaits: 'answered' });
 }
 
 async function providerFails(world: World, run: Stored) {

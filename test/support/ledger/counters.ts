@@ -72,12 +72,13 @@ function checkAccounts(seen: Snapshot): void {
     check(record, 'in_flight', flyingAt(id).length);
     check(record, 'in_line', waitingOf(id).length);
     check(record, 'short', shortAt(id).length);
-    check(record, 'promised.calls', calledBy(id).length);
+    check(record, 'calls', calledBy(id).length, 'promised');
     for (const field of ['usd', 'tokens', 'likely_tokens'])
       check(
         record,
-        `promised.${field}`,
+        field,
         sum(calledBy(id), ({ need }) => need[field]),
+        'promised',
       );
     for (const key of new Set([...Object.keys(record.lines ?? {}), ...waitingAt(id).map(keyOf)])) {
       const length = waitingAt(id).filter((job) => keyOf(job) === key).length;
@@ -88,13 +89,15 @@ function checkAccounts(seen: Snapshot): void {
       );
     }
     if (record.kind === 'job') continue;
+    if (record.kind === 'customer') check(record, 'paused_jobs', count(jobs, 'paused_by', id));
     check(record, 'unclaimed', unclaimedOf(id).length);
     check(record, 'admitted', count(rootsUnder(id), 'admitted'));
     for (const field of SHARE_FIELDS)
       check(
         record,
-        `reserved.${field}`,
+        field,
         sum(rootsUnder(id), ({ share }) => share?.[field]),
+        'reserved',
       );
   }
   const pool = byId.get('pool');

@@ -4,9 +4,9 @@ import { hasEnded } from '../../../src/shared/domain/status.js';
 import { purgeBatch, removeWork } from '../../../src/shared/work/end-work.js';
 import { readLog } from '../../../src/shared/work/read-logs.js';
 import { finishCancelling } from '../../../src/worker/upkeep/sweep.js';
-import { STANDING } from './actions.js';
-import { spentOf } from './money.js';
-import { answer, resume } from './people.js';
+import { customers, STANDING } from './actions.js';
+import { spentOf, withBudget } from './money.js';
+import { answer, resume, setCustomer } from './people.js';
 import { ensure, type Stored } from './snapshot.js';
 import { callModel, claim, finish, hasSubAgents, land, step } from './workers.js';
 import type { World } from './world.js';
@@ -40,7 +40,7 @@ function isHeldUp({ seen }: World, batch: Stored): boolean {
 }
 
 function isRightlyPaused({ seen, needs, day }: World, job: Stored): boolean {
-  const account = seen.byId.get(job.paused_by);
+  const account = withBudget(seen, seen.byId.get(job.paused_by));
   const need = needs.get(job.id) ?? {};
   const lacks = (unit: string) => spentOf(seen, account, unit, day) + need[unit] > account[`budget_${unit}`];
   return account.halt || lacks('usd') || lacks('tokens');
@@ -51,6 +51,7 @@ export async function runToTheEnd(world: World) {
   await world.store.steer.setBudgets(
     STANDING.map((id) => ({ id, usd: world.dice.pick([undefined, 1e9]), per: 'day' })),
   );
+  for (const customer of customers(world)) if (customer.own_budget) await setCustomer(world, customer);
   if (world.seen.byId.get('pool').halt) await resume(world, 'pool');
   // A trial that a pause cut short pauses once more, and so does a batch that has yet to meet its budget.
   for (let i = 0; i < 3; i++) {
@@ -92,9 +93,12 @@ function progressOf({ seen, day }: World): string {
 export async function checkWhatIsLeft(world: World) {
   const { backend, camera } = world;
   world.now += LONG_MS;
+  // A customer leaves one pass after its last work.
+  for (let pass = 0; pass < 3; pass++) {
+    await world.dispatch();
+    await backend.archiver.catchUp();
+  }
   await world.dispatch();
-  await backend.archiver.catchUp();
-  for (let i = 0; i < 2; i++) await world.dispatch();
   const lasting =
     /^(pool|tally|feed|format|changes|departures|models|suspects|releases|(key|provider|tool|sub-agents):\w+|(model|profile):.*)$/;
   assert.deepEqual(
@@ -112,7 +116,7 @@ export async function checkWhatIsLeft(world: World) {
   );
   for (const { id } of batches) await purgeBatch(backend, id);
   const left =
-    'select id from jobs union select job_id from logs union select id from batches where record is not null';
+    'select id from jobs union select job_id from logs union select root_id from calls union select id from batches where record is not null';
   assert.deepEqual(camera.rows(left), []);
 }
 

@@ -1,10 +1,15 @@
 // What callers and admins do, by the same functions and scripts as the API.
-import { withWork } from '../../../src/shared/work/arrivals.js';
+import { setCustomerBudget } from '../../../src/api/submit/set-customer.js';
+import { writeOff } from '../../../src/api/submit/write-off.js';
+import { toUsd } from '../../../src/shared/domain/money.js';
+import { whileCurrent, withWork } from '../../../src/shared/work/arrivals.js';
+import { bookingFor } from '../../../src/shared/work/customers.js';
 import { releasePaused } from '../../../src/shared/work/refill.js';
 import type { Stored } from './snapshot.js';
 import type { World } from './world.js';
 
 export const KEYS = ['a', 'b'];
+const OWNERS = [undefined, 'a', 'a', 'b'];
 const BREAKERS = ['provider:free', 'provider:limited', 'tool:free', 'tool:limited'];
 
 export function jobBudget({ dice }: World) {
@@ -21,15 +26,28 @@ export function periodBudget(world: World) {
   return usd ? { usd, per: world.dice.pick(['day', 'day', 'month']) } : {};
 }
 
+export function customerBudget(world: World) {
+  const usd = sharedUsd(world);
+  return usd ? { usd, per: world.dice.pick(['day', 'month', undefined]) } : undefined;
+}
+
 function newWork(world: World, kind: string) {
   const id = world.newId(kind);
   const idempotency = world.dice.oneIn(3) ? id : undefined;
-  return { id, label: 'other', owner: world.dice.pick([undefined, 'a', 'a', 'b']), idempotency };
+  return {
+    id,
+    label: 'other',
+    owner: world.dice.pick(OWNERS),
+    customer: world.dice.pick([undefined, 'acme']),
+    idempotency,
+  };
 }
 
 export function submitJob(world: World) {
   const job = { ...newWork(world, 'job'), ...jobBudget(world) };
-  return withWork(world.backend, [], ({ since }) => world.store.steer.createJob(job, '{}', since));
+  return whileCurrent(world.backend, async (since) =>
+    world.store.steer.createJob({ ...job, ...(await bookingFor(world.backend, job)) }, '{}', since),
+  );
 }
 
 function batchTerms(world: World) {
@@ -53,7 +71,9 @@ export async function submitBatch(world: World, terms: Stored = batchTerms(world
   const plan = { settings: backend.resolver.settings, defaults: { model: 'demo:agent' } };
   await backend.archive.batches.beginUpload(batch.id);
   await backend.archive.batches.continueUpload(batch.id, 0, rows, { plan });
-  await withWork(backend, [], ({ since }) => world.store.steer.createBatch(batch, '{}', '{}', since));
+  await whileCurrent(backend, async (since) =>
+    world.store.steer.createBatch({ ...batch, ...(await bookingFor(backend, batch)) }, '{}', '{}', since),
+  );
   return batch;
 }
 
@@ -76,4 +96,16 @@ export async function reopen(world: World, job: Stored, budget?: object) {
   await withWork(world.backend, [job.id], (reading) =>
     world.store.steer.reopenJobs(jobs, '{}', { request, ...reading }),
   );
+}
+
+function intakeOf({ backend }: World) {
+  return { ...backend, dispatchSoon() {} };
+}
+
+export function setCustomer(world: World, { owner, customer }: Stored, budget?: Stored) {
+  return setCustomerBudget(intakeOf(world), owner, customer, budget ? { ...budget, usd: toUsd(budget.usd) } : null);
+}
+
+export function writeOffSome(world: World, { id, unconfirmed_usd }: Stored) {
+  return writeOff(intakeOf(world), id, world.dice.oneIn(2) ? undefined : toUsd(Math.ceil(unconfirmed_usd / 3)));
 }

@@ -81,7 +81,7 @@ export class Camera {
     const [{ data_version: version }] = this.rows('pragma data_version');
     if (version === this.archived?.version) return this.archived;
     const records = this.rows(
-      'select record from jobs union all select record from batches union all select record from accounts',
+      ['jobs', 'batches', 'accounts', 'customers'].map((table) => `select record from ${table}`).join(' union all '),
     ).flatMap(({ record }) => JSON.parse(record) ?? []);
     this.archived = {
       version,
@@ -109,11 +109,10 @@ export function sum<Item>(items: Item[], amount: (item: Item) => number | undefi
   return items.reduce((total, item) => total + (amount(item) ?? 0), 0);
 }
 
-/** An absent counter is zero. `field` may be a path, such as `reserved.usd`. */
-export function check(record: Stored, field: string, expected: number): void {
-  const [name, inner] = field.split('.');
-  const found = (inner ? record[name]?.[inner] : record[name]) ?? 0;
-  if (found !== expected) throw new Error(`${record.id}.${field} is ${found}, and should be ${expected}.`);
+/** An absent counter is zero. `part` names a map within the record, such as `reserved`. */
+export function check(record: Stored, field: string, expected: number, part?: string): void {
+  const found = (part ? record[part] : record)?.[field] ?? 0;
+  if (found !== expected) throw new Error(`${record.id} has ${part ?? ''} ${field} ${found}, and not ${expected}.`);
 }
 
 export function ensure(condition: unknown, record: Stored, complaint: string): void {

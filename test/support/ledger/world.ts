@@ -66,6 +66,8 @@ export class World {
   runs: Stored[] = [];
   /** What providers and tools have charged, with the `payers` and the `day` of each call. */
   bills: Stored[] = [];
+  /** What admins have taken off, in the same form. */
+  writeOffs: Stored[] = [];
   /** By job, the least that its last call needed. */
   needs = new Map<string, Stored>();
   sent: Message[] = [];
