@@ -66,7 +66,8 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
         );
       if (named) missingIds.delete(spec.custom_id as string);
       const resolved = intake.resolver.resolve(fieldsOf(spec), { overrides, input: spec.input });
-      yield { job, spec: { ...resolved.spec, default_limits: spec.default_limits }, budget };
+      const { provider } = resolved.spec.model === spec.model ? spec : resolved.spec;
+      yield { job, spec: { ...resolved.spec, provider, default_limits: spec.default_limits }, budget };
     }
   }
   const budgetsAbove = [budgetOf(batch), ...(await readStandingBudgets(intake, batch))];

@@ -74,6 +74,8 @@ export type JobFields = z.infer<typeof jobFieldsSchema>;
 export interface JobSpec {
   /** As the caller wrote it; `splitModel` finds its provider. */
   model: string;
+  /** The configured provider that `model` named. Should it be removed, the job must not pass for one of OpenAI's. */
+  provider?: string | null;
   instructions: string | null;
   messages: Message[];
   tools: (string | FunctionTool)[];

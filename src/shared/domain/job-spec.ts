@@ -8,6 +8,7 @@ export interface Settings {
   agents: Record<string, JobFields>;
   defaults: JobFields;
   ceilings: Limits;
+  providers?: string[];
 }
 
 export interface Sources {
@@ -34,8 +35,10 @@ export function decideFields(own: JobFields, sources: Sources, settings: Setting
     layers.find((layer) => layer[name] !== undefined)?.[name];
 
   const opening = layers.find((layer) => layer.prompt ?? layer.messages);
+  const model = field('model') ?? '';
   const spec: JobSpec = {
-    model: field('model') ?? '',
+    model,
+    provider: settings.providers?.find((name) => model.startsWith(`${name}:`)) ?? null,
     instructions: field('instructions') ?? null,
     messages: opening?.prompt ? [{ role: 'user', content: opening.prompt }] : (opening?.messages ?? []),
     tools: field('tools') ?? [],

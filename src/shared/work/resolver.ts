@@ -20,7 +20,12 @@ export class Resolver {
     readonly config: Config,
     readonly prices: Prices,
   ) {
-    this.settings = { agents: Object.fromEntries(config.agents), defaults: config.defaults, ceilings: config.ceilings };
+    this.settings = {
+      agents: Object.fromEntries(config.agents),
+      defaults: config.defaults,
+      ceilings: config.ceilings,
+      providers: [...config.providers.keys()],
+    };
   }
 
   resolve(own: JobFields, sources: Sources = {}): ResolvedJob {

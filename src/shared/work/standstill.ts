@@ -1,5 +1,6 @@
 import type { BatchRecord, JobRecord, ThrottleRecord } from '../store/records.js';
 import type { Backend } from './backend.js';
+import { stateOf } from './breakers.js';
 
 /** Shorter waits are part of the ordinary run of things. */
 const NOTABLE_WAIT_MS = 3000;
@@ -32,13 +33,9 @@ export async function explainStandstill<Work extends JobRecord | BatchRecord>(
   });
 }
 
-function describeWait({
-  id,
-  blocked_until = 0,
-  failed_at = 0,
-  failing_since = failed_at,
-}: ThrottleRecord): string | undefined {
-  const isLong = blocked_until - failing_since > NOTABLE_WAIT_MS;
-  if (!isLong || blocked_until <= Date.now()) return undefined;
-  return `Waiting for ${id.replace(':', ' ')} until ${new Date(blocked_until).toISOString()}.`;
+function describeWait(record: ThrottleRecord): string | undefined {
+  const { id, blocked_until = 0, failed_at = 0, failing_since = failed_at } = record;
+  const { state, until } = stateOf(record);
+  if (state === 'ok' || Math.max(blocked_until, Date.now()) - failing_since <= NOTABLE_WAIT_MS) return undefined;
+  return `Waiting for ${id.replace(':', ' ')}${until ? ` until ${until}` : ', which is failing'}.`;
 }

@@ -17,6 +17,7 @@ export interface Claim {
   ranMs: number;
   killsWorkers: boolean;
   toolTries: number;
+  isLogWhole: boolean;
   spec: JobSpec;
   conversation: Conversation;
   journal: RedisJournal;
@@ -48,6 +49,7 @@ export class Claims {
       ranMs,
       killsWorkers: killsWorkers === 1,
       toolTries,
+      isLogWhole: logLength <= 1 || log.length === logLength,
       spec,
       conversation,
       journal,

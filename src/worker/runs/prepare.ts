@@ -40,7 +40,14 @@ export async function prepareRun(
       message: 'Workers kept dying or stalling on the same step of this job, also when it ran alone.',
     });
   }
-  const { provider, name } = splitModel(spec.model, config);
+  if (!claim.isLogWhole) {
+    return failure({
+      code: 'progress_lost',
+      message: "Part of this job's transcript is missing from the database, so it cannot go on. Run it afresh.",
+    });
+  }
+  const split = splitModel(spec.model, config);
+  const [provider, name] = [spec.provider ?? split.provider, split.name];
   const providerConfig = config.providers.get(provider);
   const model = services.models.get(spec.model);
   if (!model || !providerConfig) {
