@@ -9,6 +9,8 @@ export interface TokenUsage {
   input: number;
   cached: number;
   cache_write: number;
+  /** The part of `cache_write` that is kept for an hour, which costs more. */
+  cache_write_1h?: number;
   output: number;
 }
 

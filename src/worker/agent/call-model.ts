@@ -82,7 +82,7 @@ function requestFor({ spec, conversation, tools }: Run, cap: number | null, para
 }
 
 async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {
-  const hold = await run.journal.hold(worstCase(run, input, run.provider.config.api === 'responses'), true);
+  const hold = await run.journal.hold(worstCase(run, input, run.provider.config.api !== 'chat'), true);
   if (hold.kind !== 'count') return hold;
   const exact = await run.model.countInput(requestFor(run, null), run.signal);
   return run.journal.hold(worstCase(run, { ...input, tokens: exact ?? input.tokens }, false), true);
