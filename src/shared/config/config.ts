@@ -31,6 +31,7 @@ export interface ModelConfig {
   cache_write_usd_per_mtok?: number;
   output_usd_per_mtok?: number;
   max_output_tokens?: number;
+  context_tokens?: number;
 }
 
 interface ToolSettings extends Omit<RateLimits, 'tokens_per_minute'> {

@@ -56,6 +56,7 @@ const modelSchema = z
     cache_write_usd_per_mtok: rateSchema(0.0001),
     output_usd_per_mtok: rateSchema(0.001),
     max_output_tokens: positiveIntegerSchema,
+    context_tokens: positiveIntegerSchema,
   })
   .partial()
   .refine((model) => {

@@ -7,6 +7,7 @@ import { tierFactorsOf } from './tiers.js';
 export interface TableEntry {
   /** The table's own name for the model. */
   id: string;
+  contextTokens: number | undefined;
   tariffOf(tier: string | null): Tariff;
 }
 
@@ -14,6 +15,8 @@ export interface TableEntry {
 const LOOSELY_CAPPED = [{ models: /(?<=^|\/)grok-[^:]+/, providerId: 'x-ai', largestWindow: 2_000_000 }];
 /** A reply's usage does not tell these apart from text, which costs a fraction. */
 const MEDIA_OUTPUT_RATES = ['output_image_mtok', 'output_video_mtok'];
+/** The table gives the whole window, of which these keep a part for output. */
+const KEPT_FOR_OUTPUT = { models: /(^|\/)gpt-5/, fromWindow: 400_000, tokens: 128_000 };
 const MINUTE_MS = 60_000;
 /** How far ahead a change of price is allowed for: the next two hours, looked at each quarter of an hour. */
 const LOOK_AHEAD_MS = Array.from({ length: 9 }, (_, quarter) => quarter * 15 * MINUTE_MS);
@@ -51,7 +54,13 @@ export function findInTable(seller: Seller, model: string): TableEntry | null {
     return tariff;
   }
 
-  return { id: found.model.id, tariffOf };
+  const { id, context_window } = found.model;
+  return { id, contextTokens: context_window ? inputWindow(id, context_window) : undefined, tariffOf };
+}
+
+function inputWindow(id: string, window: number): number {
+  const { models, fromWindow, tokens } = KEPT_FOR_OUTPUT;
+  return models.test(id) && window >= fromWindow ? window - tokens : window;
 }
 
 /** The most output that can be billed beyond the cap. */

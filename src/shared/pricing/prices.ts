@@ -16,6 +16,8 @@ export interface ModelInfo {
   label: string;
   /** As configured. */
   maxOutputTokens: number | undefined;
+  /** The input that its context window takes, where that is known. */
+  contextTokens: number | undefined;
   /** The most output that can be billed beyond the cap. */
   uncappedTokens: number;
   /** Null when unknown. */
@@ -74,6 +76,7 @@ export class Prices {
     return {
       label: configured || fullName === DEMO_MODEL ? fullName : tableLabel,
       maxOutputTokens: configured?.max_output_tokens,
+      contextTokens: configured?.context_tokens ?? entry?.contextTokens,
       uncappedTokens: uncappedTokensOf(name),
       price: priceAt(givenFactor ?? (entry && !ownRates ? regionalFactor(seller, entry) : 1)),
       paramsAtPrice(given, heldInput) {
