@@ -143,7 +143,9 @@ describe('a full context', () => {
   test('shows in a count that stops growing while large tool results come in', async () => {
     tool.reset(() => 'result '.repeat(4000));
     standIn.reset(({ bytes }) => ({ toolCalls: [{ name: 'lookup' }], inputTokens: Math.min(32_768, bytes >> 2) }));
-    expect(await run({ tools: ['lookup'] })).toMatchObject({ ...contextFull('only 32768'), usage: { turns: 6 } });
+    const job = await run({ tools: ['lookup'], max_turns: 8 });
+    expect(job).toMatchObject({ stop_reason: 'limit_turns', usage: { context_trims: 1 } });
+    expect(standIn.calls.slice(6).map(({ bytes }) => bytes >> 2 > 32_768)).toEqual([true, false, false]);
   });
 
   test.each([undefined, { tokens: 6000 }, { tokens: 100_000 }])(

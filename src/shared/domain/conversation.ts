@@ -1,5 +1,6 @@
+import { InputSizes } from './input-sizes.js';
 import type { Used } from './limits.js';
-import type { Entry, ReplyEntry, Step, ToolFailedEntry, WrapUpCause } from './log.js';
+import type { Entry, ReplyEntry, Step, ToolFailedEntry, TrimEntry, WrapUpCause } from './log.js';
 import { type Message, RESPONSE_ITEMS, type ToolCall } from './messages.js';
 
 export const OUTCOME_UNKNOWN =
@@ -57,14 +58,15 @@ function newInvocation(cutAt?: number): Invocation {
 
 /** Where a job stands, as the fold of its log. Each entry costs the same however long the job is. */
 export class Conversation {
-  /** A turn's tool results join it together, in the order of their calls. */
+  /** As they are sent. A turn's tool results join it together, in the order of their calls. */
   messages: Message[];
   invocation: Invocation = newInvocation();
-  /** The last call that came with usage, from which the next call's input is bounded. */
-  measured: { tokens: number; requestBytes: number } | undefined;
-  /** The input tokens of the last turn that came with usage. */
-  lastTurnInput: number | undefined;
+  sizes = new InputSizes();
+  /** How many of the messages after the opening have been through a trim. */
+  trimmedThrough = 0;
   readonly callIds = new Set<string>();
+  /** The tool results that gave way to a note, by their place in `messages`. */
+  private readonly untrimmed = new Map<number, Message>();
   private readonly openCalls = new Map<string, OpenCall>();
   private unansweredCount = 0;
 
@@ -77,6 +79,10 @@ export class Conversation {
     for (const entry of log) this.apply(entry);
   }
 
+  get measured(): InputSizes['measured'] {
+    return this.sizes.measured;
+  }
+
   unanswered(): OpenCall[] {
     return [...this.openCalls.values()].filter((open) => open.result === undefined);
   }
@@ -86,9 +92,10 @@ export class Conversation {
     return this.unanswered().flatMap((open) => (open.asks ? [open.call] : []));
   }
 
-  /** In Chat Completions form, with the results that have come in so far. */
+  /** Whole and in Chat Completions form, with the results that have come in so far. */
   transcript(): Message[] {
-    return [...this.messages.map(withoutResponseItems), ...this.resultMessages()];
+    const whole = this.messages.map((message, place) => this.untrimmed.get(place) ?? message);
+    return [...whole.map(withoutResponseItems), ...this.resultMessages()];
   }
 
   apply(entry: Entry | Step): void {
@@ -107,6 +114,9 @@ export class Conversation {
         break;
       case 'model.cap_lowered':
         this.invocation.loweredCap = entry;
+        break;
+      case 'context.trimmed':
+        this.trim(entry);
         break;
       case 'model.slip':
         this.invocation.slips++;
@@ -150,16 +160,24 @@ export class Conversation {
     }
   }
 
-  private countCall({ type, counted, usage, request_bytes }: Extract<Step, { counted: unknown }>): void {
+  private countCall(call: Extract<Step, { counted: unknown }>): void {
     const { used } = this.invocation;
-    used.total_tokens += counted.input + counted.output;
-    used.output_tokens += counted.output;
+    used.total_tokens += call.counted.input + call.counted.output;
+    used.output_tokens += call.counted.output;
     // The count of a prompt that the server cut bounds nothing.
-    if (!usage?.input || type === 'model.context_full') return;
-    if (type === 'model.reply') this.lastTurnInput = usage.input;
-    // A reply's reasoning can be billed again as input, unless the reply was thrown away.
-    const tokens = usage.input + (type === 'model.reply' ? usage.output : 0);
-    this.measured = { tokens, requestBytes: request_bytes };
+    if (call.type !== 'model.context_full') this.sizes.addCall(call, call.type === 'model.reply');
+  }
+
+  private trim(entry: TrimEntry): void {
+    for (; this.trimmedThrough < entry.through; this.trimmedThrough++) {
+      const place = this.opening.length + this.trimmedThrough;
+      const message = this.messages[place] as Message;
+      if (!givesWayTo(message, entry.note)) continue;
+      this.untrimmed.set(place, message);
+      this.messages[place] = { ...message, content: entry.note };
+    }
+    this.sizes.addTrim(entry);
+    if (this.invocation.loweredCap?.for_context) this.invocation.loweredCap = undefined;
   }
 
   private beginTurn(reply: ReplyEntry): void {
@@ -220,9 +238,15 @@ export class Conversation {
 
   private startAfresh(): void {
     this.messages = [...this.opening];
-    this.measured = undefined;
-    this.lastTurnInput = undefined;
+    this.sizes = new InputSizes();
+    this.trimmedThrough = 0;
+    this.untrimmed.clear();
   }
+}
+
+/** A result that is no longer than the note stays. */
+export function givesWayTo(message: Message, note: string): boolean {
+  return message.role === 'tool' && message.content.length > note.length;
 }
 
 export function withoutResponseItems<Kind extends Message>(message: Kind): Kind {

@@ -54,6 +54,7 @@ export const jobFieldsSchema = z
     ...limitsFields,
     budget: budgetSchema,
     max_output_tokens: positiveIntegerSchema,
+    max_context_tokens: positiveIntegerSchema,
     params: jsonObjectSchema,
     output_schema: jsonObjectSchema,
     wrap_up: z.boolean(),
@@ -85,6 +86,7 @@ export interface JobSpec {
   /** What a retry goes back to, once `continue` has replaced `limits`. */
   first_limits?: Limits;
   max_output_tokens: number | null;
+  max_context_tokens?: number | null;
   params: JsonObject;
   output_schema: JsonObject | null;
   wrap_up: boolean;

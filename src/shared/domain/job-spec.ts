@@ -45,6 +45,7 @@ export function decideFields(own: JobFields, sources: Sources, settings: Setting
     limits: firstLimits(layers),
     default_limits: firstLimits(layers.filter((layer) => layer !== own)),
     max_output_tokens: field('max_output_tokens') ?? null,
+    max_context_tokens: field('max_context_tokens') ?? null,
     params: field('params') ?? {},
     output_schema: field('output_schema') ?? null,
     wrap_up: field('wrap_up') ?? false,

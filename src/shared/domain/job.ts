@@ -28,6 +28,7 @@ export const usageSchema = z.object({
   turns: z.int(),
   tool_calls: z.int(),
   tool_errors: z.int(),
+  context_trims: z.int().describe('How often old tool results were left out of what is sent.'),
   input_tokens: z.int(),
   cached_input_tokens: z.int(),
   output_tokens: z.int(),

@@ -46,6 +46,19 @@ export interface ToolFailedEntry {
   kind: 'error' | 'overloaded' | 'other';
 }
 
+/** In what is sent from here on, old tool results give way to a note. */
+export interface TrimEntry {
+  type: 'context.trimmed';
+  /** How many of the messages after the opening it covers, those of earlier trims included. */
+  through: number;
+  note: string;
+  /** How many gave way this time, and by how much that shortened the request. */
+  results: number;
+  freed_bytes: number;
+  /** Where the provider showed the context to be full: at about this many tokens. */
+  window?: number;
+}
+
 export type WrapUpCause = LimitKey | 'budget';
 
 /** What a run or a caller adds to a job's log. */
@@ -59,6 +72,7 @@ export type Step =
   | { type: 'model.slip' }
   /** The provider refused the output cap, or the context has no room left for it. `cap` is the next to try. */
   | { type: 'model.cap_lowered'; cap: number; for_context?: true }
+  | TrimEntry
   /** Something that Stipend itself says to the model. */
   | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string; cause?: WrapUpCause }
   /** `started` is stored before a tool that is not idempotent runs, and `unsent` takes it back. */
@@ -79,12 +93,13 @@ type Milestone =
 /** A job's log is append-only. Its transcript, its resume point and its events are all read from it. */
 export type Entry = (Step | Milestone) & { at: number };
 
-export type Counts = Partial<Record<'turns' | 'tool_calls' | 'tool_errors', number>>;
+export type Counts = Partial<Record<'turns' | 'tool_calls' | 'tool_errors' | 'context_trims', number>>;
 
 export function addCounts(counts: Counts, step: Step): Counts {
   if (step.type === 'model.reply') counts.turns = (counts.turns ?? 0) + 1;
   if (step.type === 'tool.result') counts.tool_calls = (counts.tool_calls ?? 0) + 1;
   if (step.type === 'tool.result' && step.is_error) counts.tool_errors = (counts.tool_errors ?? 0) + 1;
+  if (step.type === 'context.trimmed') counts.context_trims = (counts.context_trims ?? 0) + 1;
   return counts;
 }
 

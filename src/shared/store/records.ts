@@ -20,7 +20,9 @@ export interface Account extends Totals, Counters<`${'budget' | 'held'}_${'usd' 
   released_tickets?: number;
 }
 
-interface Work extends Account, Counters<'turns' | 'tool_calls' | 'tool_errors' | 'cached' | 'output'> {
+interface Work
+  extends Account,
+    Counters<'turns' | 'tool_calls' | 'tool_errors' | 'context_trims' | 'cached' | 'output'> {
   /** Rises each time that the record goes on the feed. */
   version?: number;
   owner?: string;
@@ -252,6 +254,7 @@ export function usageOf(work: Work): Usage {
     turns: work.turns ?? 0,
     tool_calls: work.tool_calls ?? 0,
     tool_errors: work.tool_errors ?? 0,
+    context_trims: work.context_trims ?? 0,
     input_tokens: input,
     cached_input_tokens: work.cached ?? 0,
     output_tokens: output,

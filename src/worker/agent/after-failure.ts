@@ -1,11 +1,14 @@
 import type { JobError } from '../../shared/domain/job.js';
 import type { ModelFailure } from './model-port.js';
 import { failure, GONE, HAND_ON, type Outcome, type Run } from './run.js';
+import { trimToFit } from './trim-context.js';
 
 const RETRIES_AFTER_A_SLIP = 3;
 const FAILURES_OF_AN_OUTAGE = 5;
 /** A provider that refuses even this cap has some other complaint, or no room for a useful reply. */
 const LEAST_LOWERED_CAP = 256;
+/** With this much room for a reply, a lower cap is a smaller loss than a trim. */
+const AMPLE_ROOM = 4096;
 
 /** What follows a model call that brought no reply. Returns nothing when the loop can call again at once. */
 export async function afterFailure(run: Run, result: ModelFailure, cap: number | null): Promise<Outcome | undefined> {
@@ -21,6 +24,8 @@ export async function afterFailure(run: Run, result: ModelFailure, cap: number |
       // Without a budget this job would have sent no cap, and a budget must not be what makes it fail.
       return lowerCapOrFail(run, result, cap, run.spec.max_output_tokens === null ? cap : null);
     case 'context_full':
+      if ((result.roomForOutput ?? 0) < AMPLE_ROOM && trimToFit(run)) return undefined;
+      return lowerCapOrFail(run, result, cap, result.roomForOutput ?? null);
     case 'this_job':
       return lowerCapOrFail(run, result, cap, result.roomForOutput ?? null);
     case 'slip':

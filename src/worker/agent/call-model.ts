@@ -10,6 +10,7 @@ import { rateOf, refusedHold } from './holds.js';
 import type { Hold, HoldResult } from './journal-port.js';
 import type { ModelFailure, ModelReply, ModelRequest } from './model-port.js';
 import type { Outcome, Run } from './run.js';
+import { trimIfDue, trimToFit } from './trim-context.js';
 import { mayWrapUp, wrapUpPrompt } from './wrap-up.js';
 
 /** Few jobs use all the turns that they may. */
@@ -17,6 +18,7 @@ const MOST_GUESSED_TURNS = 10;
 
 /** Makes at most one call. Returns nothing when the loop can go on. */
 export async function callModel(run: Run): Promise<Outcome | undefined> {
+  trimIfDue(run);
   const input = run.meter.bound(run.conversation);
   // Hold first: a worker that dies during the request may still be billed for it.
   const hold = await holdWorstCase(run, input);
@@ -57,7 +59,8 @@ function recordReply(run: Run, reply: ModelReply, paid: PaidCall, cutAt: number 
   const promptWasCut = wasPromptCut(run, paid);
   if (finish === 'context_full' || hadNoMoreRoom || promptWasCut) {
     run.journal.record({ type: 'model.context_full', ...paid });
-    return contextFull(run, paid, promptWasCut);
+    const window = promptWasCut ? paid.counted.input : undefined;
+    return trimToFit(run, window) ? undefined : contextFull(run, paid, promptWasCut);
   }
   if (cutAt) run.journal.record({ type: 'model.cut', cap: cutAt, ...paid });
   else run.journal.record({ type: 'model.reply', ...describeReply(run, reply), finish, ...paid });
@@ -111,7 +114,7 @@ function worstCase(run: Run, input: InputBound, canCount: boolean): HeldCall {
     // The next turn is taken to add half as much again as the last one did.
     wrap_up_growth:
       used.turns > 0 && mayWrapUp(run)
-        ? Math.ceil(1.5 * Math.max(0, input.tokens - (conversation.lastTurnInput ?? 0)))
+        ? Math.ceil(1.5 * Math.max(0, input.tokens - (conversation.sizes.lastTurnInput ?? 0)))
         : undefined,
     can_count: canCount || undefined,
     unpriced: !price || undefined,

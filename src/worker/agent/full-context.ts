@@ -15,14 +15,15 @@ const NOT_LETTERS = /[^\p{L}\p{N}]+/gu;
  */
 export function wasPromptCut({ spec, conversation }: Run, { usage, request_bytes }: PaidCall): boolean {
   if (!usage?.input) return false;
-  const { messages, lastTurnInput = 0 } = conversation;
+  const { messages } = conversation;
+  const { lastTurnInput = 0, trimmedSinceTurn } = conversation.sizes;
   // Some proxies give the same made-up count for every call.
   if (usage.input === lastTurnInput && usage.input < SMALLEST_WINDOW) return false;
   const mostLetters = Math.max(usage.input * MOST_LETTERS_PER_TOKEN, MANY_LETTERS);
   if (request_bytes > mostLetters && letters(spec.instructions) + lettersIn(messages) > mostLetters) return true;
 
   // Large tool results were added, and yet the input is no larger than last time.
-  if (usage.input > lastTurnInput) return false;
+  if (usage.input > lastTurnInput || trimmedSinceTurn) return false;
   return lettersIn(messages.slice(messages.findLastIndex(({ role }) => role !== 'tool') + 1)) > MANY_LETTERS;
 }
 

@@ -27,6 +27,8 @@ export interface Run {
   modelInfo: ModelInfo;
   provider: { name: string; config: ProviderConfig };
   meter: InputMeter;
+  /** A meter takes messages only to be added, so a trim needs a new one. */
+  newMeter(): InputMeter;
   /** Why a budget could not bound this job, should one apply. */
   budgetObstacle: { unbounded: boolean; message: string } | undefined;
   checkAnswer: ((value: unknown) => string | null) | undefined;

@@ -9,7 +9,7 @@ import type { HoldResult, Journal } from '../agent/journal-port.js';
 import type { Fault } from '../agent/model-port.js';
 import { persistently, RETRY_MS } from './persistently.js';
 
-const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.result'];
+const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.result', 'context.trimmed'];
 
 /** What has happened since the last script. */
 type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts'>;

@@ -68,6 +68,8 @@ export async function prepareRun(
   const unbounded = whyUnbounded(spec, config);
   const obstacle = unbounded ?? (modelInfo.price ? undefined : describeUnpriced(spec.model, `${provider}:${name}`));
   const definitions = Array.from(toolset.tools.values(), (tool) => tool.definition);
+  const newMeter = (): InputMeter =>
+    new InputMeter(envelopeSize(spec, definitions), providerConfig.input_margin_tokens);
   return {
     ...control,
     jobId,
@@ -82,7 +84,8 @@ export async function prepareRun(
     model: histograms.timeModel(model, modelInfo.label),
     modelInfo,
     provider: { name: provider, config: providerConfig },
-    meter: new InputMeter(envelopeSize(spec, definitions), providerConfig.input_margin_tokens),
+    meter: newMeter(),
+    newMeter,
     budgetObstacle: obstacle && { unbounded: unbounded !== undefined, message: obstacle.message },
     checkAnswer: spec.output_schema ? compileSchema(spec.output_schema) : undefined,
     now: () => Date.now(),

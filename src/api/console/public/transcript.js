@@ -59,6 +59,8 @@ function stepEntry(step, key, outcomes) {
         bill(step),
         quiet('The input did not fit the model. It is paid for, but is no turn.'),
       );
+    case 'context.trimmed':
+      return note('Trimmed', `From here on, the model no longer sees ${plural(step.results, 'old tool result')}.`);
     case 'prompt':
       return entry(key, 'Stipend', null, prose(step.content));
     case 'job.continued':
