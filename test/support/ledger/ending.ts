@@ -48,10 +48,13 @@ function isRightlyPaused({ seen, needs, day }: World, job: Stored): boolean {
 
 /** Once budgets are raised and pauses lifted, every job ends. */
 export async function runToTheEnd(world: World) {
+  // First and by itself, since a change of the defaults lets every customer's jobs go.
+  const tight = customers(world).filter((customer) => customer.own_budget || customer.paused_jobs);
+  for (const customer of tight) await setCustomer(world, customer, { usd: 1e9 });
+  if (tight.length > 0) await runUntilPaused(world);
   await world.store.steer.setBudgets(
     STANDING.map((id) => ({ id, usd: world.dice.pick([undefined, 1e9]), per: 'day' })),
   );
-  for (const customer of customers(world)) if (customer.own_budget) await setCustomer(world, customer);
   if (world.seen.byId.get('pool').halt) await resume(world, 'pool');
   // A trial that a pause cut short pauses once more, and so does a batch that has yet to meet its budget.
   for (let i = 0; i < 3; i++) {
