@@ -28,7 +28,7 @@ const http = (idempotent: boolean, ...names: string[]) =>
   names.map((name) => [name, { http: `${endpoint.url}/${name}`, idempotent }]);
 const tools = Object.fromEntries([
   ...http(true, 'get_500', 'get_503', 'get_impatient', 'get_own', 'get_flaky'),
-  ...http(false, 'post_500', 'post_503', 'post_401', 'post_429', 'post_own', 'post_404', 'post_draining'),
+  ...http(false, 'post_500', 'post_503', 'post_401', 'post_429', 'post_own', 'post_404', 'post_draining', 'post_brief'),
   ['closed', { http: `http://127.0.0.1:${closedPort}` }],
   ['dead', { http: `http://127.0.0.1:${deadPort}` }],
   ['read_module', { module: './register.mjs', idempotent: true }],
@@ -135,6 +135,16 @@ describe.concurrent('a batch', () => {
       { output: expect.stringContaining(`HTTP ${status}`), usage: { tool_errors: 1 } },
     ]);
     expect(callsTo(tool)).toHaveLength(ROWS - 1 + tries);
+  });
+
+  test('does not tell the few rows that met a brief outage, when later calls succeed', async () => {
+    fails(500)('post_brief');
+    const first = await startBatch('post_brief', 8);
+    await until(() => callsTo('post_brief').length >= 8);
+    await when(first, ({ counts }) => counts.running === 0);
+    answersAgain('post_brief');
+    const later = await startBatch('post_brief', 2);
+    expect(told([...(await rowsAtTheEnd(first)), ...(await rowsAtTheEnd(later))])).toEqual([]);
   });
 
   test('makes safe calls again where a third of them fail by chance', async () => {

@@ -101,7 +101,7 @@ export const jobRoutes: Route[] = [
   route({
     method: 'post',
     path: '/v1/jobs/{id}/cancel',
-    summary: 'End a job and its sub-agents, aborting a call in flight.',
+    summary: 'End a job and its sub-agents. A priced call in flight is left to end.',
     access: 'user',
     returns: jobSchema,
     async handle(call) {

@@ -76,7 +76,7 @@ function modelCounters(models: ModelRecord[]): Series[] {
     },
     {
       name: 'corrected_usd_total',
-      help: 'Unconfirmed dollars that a late reply took back. Spent is cost plus unconfirmed, less this.',
+      help: 'Unconfirmed dollars that a late reply or a write-off took back. Spent is cost plus unconfirmed, less this.',
       samples: dollars(count('corrected_usd')),
     },
     { name: 'hold_overruns_total', help: 'Calls that were billed more than their hold.', samples: count('overruns') },

@@ -6,7 +6,8 @@ import { stateOf } from './breakers.js';
 const NOTABLE_WAIT_MS = 3000;
 
 const WAITS_FOR_ROOM =
-  'The budget that is left is kept for the jobs that wait for an answer. More start when those have ended.';
+  'The budget that is left is reserved for jobs that are under way or wait for an answer. More start when those have ended.';
+const WAITS_TO_START = 'Waiting for a free slot, or for room in a shared budget.';
 
 /** Gives work that should be moving a `detail` that says why it is not, where the cause lies outside it. */
 export async function explainStandstill<Work extends JobRecord | BatchRecord>(
@@ -22,15 +23,18 @@ export async function explainStandstill<Work extends JobRecord | BatchRecord>(
     if (work.status !== 'queued' && work.status !== 'running') return work;
     const forStores = health.holdUpOf(work);
     const forProvider = work.kind === 'batch' || work.status === 'queued' ? waits.get(work.waits_at ?? '') : undefined;
-    const forRoom =
-      work.kind === 'batch' && work.waits_for_room && !work.running && work.waiting ? WAITS_FOR_ROOM : undefined;
     const detail =
       health.workerShortage ??
       forStores ??
       (forProvider && [forProvider, work.detail].filter(Boolean).join(' ')) ??
-      forRoom;
+      describeWaitToStart(work);
     return detail ? { ...work, detail } : work;
   });
+}
+
+function describeWaitToStart(work: JobRecord | BatchRecord): string | undefined {
+  if (work.kind === 'batch') return work.waits_for_room && !work.running ? WAITS_FOR_ROOM : undefined;
+  return work.in_backlog && !work.batch && Date.now() - work.created_at > NOTABLE_WAIT_MS ? WAITS_TO_START : undefined;
 }
 
 function describeWait(record: ThrottleRecord): string | undefined {

@@ -92,7 +92,7 @@ function cancelButton(id) {
     label: 'Cancel job',
     kind: 'danger',
     title: 'Cancel this job?',
-    text: 'This ends the job and its sub-agents. A call in flight is aborted and charged its whole hold.',
+    text: 'This ends the job and its sub-agents. A priced call in flight is left to end, and is paid for.',
     confirm: 'Cancel job',
     dismiss: 'Keep it',
     path: `v1/jobs/${id}/cancel`,

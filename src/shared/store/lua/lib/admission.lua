@@ -97,11 +97,11 @@ local function reserve_to_start(root, lane, kept)
     if account.short or kept[account] then return account end
   end
   local share = share_for(root)
-  local is_alone = not (lane.reserved and (root.batch or (lane.reserved.singles or 0) > 0))
-  local account = account_without_room(root, share, is_alone)
+  local account = account_without_room(root, share, not lane.reserved)
   if not account then return set_share(root, share) end
   -- Otherwise smaller jobs would take each bit of room as it comes free, and this lane would never get any.
-  kept[account] = share.usd <= unspent(account, USD) / 4
+  -- What waiting jobs have reserved may never come free.
+  kept[account] = share.usd <= (unspent(account, USD) - (account.reserved.idle_usd or 0)) / 4
   return account
 end
 

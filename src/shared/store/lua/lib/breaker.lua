@@ -27,12 +27,30 @@ local function close_breaker(breaker)
   end
 end
 
+local FEWEST_JOBS_OF_AN_OUTAGE = 3
+
+-- Whether more jobs failed in a row than chance explains, going by how often a failure has followed a success.
+local function was_brief_outage(breaker)
+  local streak = breaker.streak or 0
+  local chance = ((breaker.lapses or 0) + 0.5) / ((breaker.successes or 0) + 5)
+  return streak >= FEWEST_JOBS_OF_AN_OUTAGE and chance ^ streak < 0.002
+end
+
+local function count_success(breaker)
+  add(breaker, 'successes', 1)
+  if breaker.failed_at then add(breaker, 'lapses', 1) end
+  if breaker.successes > 1000 then breaker.successes, breaker.lapses = 500, (breaker.lapses or 0) / 2 end
+end
+
 -- A call that began before an outage, and ends well during it, does not show that the outage is over.
 -- `worked_at` is when a call that succeeded was sent, and is kept up only until it has passed the last failure.
 local function record_success(breaker, was_probe, sent_at)
   local worked_at = breaker.worked_at or 0
   if breaker.last_failed_at and worked_at <= breaker.last_failed_at then touch(breaker).worked_at = max(worked_at, sent_at) end
-  if breaker.failed_at and (was_probe or breaker.limited or not is_open(breaker)) then close_breaker(breaker) end
+  if is_open(breaker) and not was_probe and not breaker.limited then return end
+  if breaker.failed_at and sent_at >= breaker.failed_at and was_brief_outage(breaker) then breaker.down_until = now end
+  count_success(breaker)
+  if breaker.failed_at then close_breaker(breaker) end
 end
 
 -- A probe that may be billed, or that may cost its job, is sent less often as an outage goes on.

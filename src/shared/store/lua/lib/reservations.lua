@@ -2,9 +2,10 @@
 -- sub-agents, on every account above it. Others start only in the room that is left. Only holds guarantee a budget.
 --
 -- A job's `share` and an account's `reserved`, which is the sum of the shares under it, have the same fields:
---   usd, tokens   what is reserved         single_usd, singles   the part that single jobs have
---   jobs          how many have a share    moving                how many of them do not wait for their caller
---   invested      the tokens that they have spent
+--   usd, tokens            what is reserved
+--   single_usd, idle_usd   the part that single jobs have, and that of jobs that wait for their caller
+--   jobs, moving, singles  how many have a share, how many of those do not wait, and how many of these are single jobs
+--   invested               the tokens that they have spent
 --@include estimates
 
 local function set_share(root, share)
@@ -28,14 +29,15 @@ local function is_under_shared_budget(root)
 end
 
 local function share_for(root)
-  local usd = max(0, estimate(root, USD) or 0)
+  local usd, moves = max(0, estimate(root, USD) or 0), root.status ~= 'waiting'
   return {
     usd = usd,
     tokens = max(0, estimate(root, TOKENS) or 0),
     single_usd = not root.batch and usd or nil,
-    singles = not root.batch and 1 or nil,
+    idle_usd = not moves and usd or nil,
     jobs = 1,
-    moving = root.status ~= 'waiting' and 1 or nil,
+    moving = moves and 1 or nil,
+    singles = moves and not root.batch and 1 or nil,
     invested = invested(root, TOKENS),
   }
 end
@@ -46,7 +48,8 @@ local function reserved_against(root, reserved, unit)
 end
 
 -- The first account that has no room for this share, if any has none. Where nothing moves, one job always may, so that
--- the last of a budget is used. `is_alone` says whether this is that job.
+-- the last of a budget is used. `is_alone` says whether this is that job. Nor does a single job wait for answers that
+-- may never come: it may start when no other single job moves.
 local function account_without_room(root, share, is_alone)
   local payers = payers_of[root]
   for i = 2, #payers do
@@ -66,7 +69,7 @@ local function overcommitted_account(root, invested_before)
   for i = 2, #payers do
     local account = payers[i]
     local reserved = account.reserved
-    local others = root.batch and (reserved.moving or 0) - 1 or reserved.singles - 1
+    local others = root.batch and (reserved.moving or 0) - 1 or (reserved.singles or 0) - 1
     if others > 0 and invested_before * reserved.jobs <= reserved.invested - root.share.invested + invested_before then
       for _, unit in ipairs(UNITS) do
         if reserved_against(root, reserved, unit) > TOLERANCE * unspent(account, unit) then return account end
