@@ -196,16 +196,26 @@ test('a write-off lets a batch go on that its own budget had paused', async () =
   ]);
 });
 
-test("the write-off of a batch that has ended frees its customer's budget", async () => {
-  await shop.setBudget('outage', { usd: 0.003 });
+test.each(['ended', 'removed'])("the write-off of a batch that is %s frees its customer's budget", async (customer) => {
+  await shop.setBudget(customer, { usd: 0.003 });
   pool.standIn.reset(takesTurns(1, { noUsage: true }));
-  const batch = await shop.runBatch(1, { customer: 'outage' });
+  const batch = await shop.runBatch(1, { customer });
+  if (customer === 'removed') await admin.delete(`/v1/batches/${batch.id}`);
   pool.standIn.reset(takesTurns(1));
-  const job = await shop.run({ customer: 'outage' });
+  const job = await shop.run({ customer });
   expect(job.status).toBe('paused');
-  expect((await stipend('admin', 'write-off', batch.id)).stderr).toContain('is now $0.00');
+  await stipend('admin', 'write-off', batch.id);
   await shop.completed(job);
-  expect((await shop.customer('outage')).spent).toEqual({ usd: 0.002, tokens: 600, unconfirmed_usd: 0 });
+  expect((await shop.customer(customer)).spent).toEqual({ usd: 0.002, tokens: 600, unconfirmed_usd: 0 });
+  expect(await shop.list(`/v1/usage?batch_id=${batch.id}`)).toMatchObject([
+    { unconfirmed_usd: 0, written_off_usd: batch.spent.usd },
+  ]);
+});
+
+test('a new amount from the command line keeps the period', async () => {
+  await shop.setBudget('monthly', { usd: 5, per: 'month' });
+  await stipend('shop', 'customer', 'monthly', '--budget', '6');
+  expect((await shop.customer('monthly')).budget).toEqual({ usd: 6, per: 'month' });
 });
 
 async function stipend(key: string, ...args: string[]) {

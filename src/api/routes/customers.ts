@@ -45,18 +45,17 @@ export const customerRoutes: Route[] = [
     body: z.strictObject({ budget: customerBudgetSchema.nullable() }),
     returns: customerSchema,
     async handle(call) {
-      const { services, query, body } = call;
-      const whose = customerNamedBy(call);
-      if (query.key && !services.config.keys.some(({ name }) => name === query.key))
-        throw invalid('key', `There is no key named "${query.key}".`);
-      await setCustomerBudget(services, ...whose, body.budget);
+      await setCustomerBudget(call.services, ...customerNamedBy(call), call.body.budget);
       return showCustomer(call);
     },
   }),
 ];
 
-function customerNamedBy({ caller, query, id }: CustomerCall): [owner: string | undefined, customer: string] {
-  return [keyAskedFor(caller, query.key) ?? caller.owner, parseOrRefuse(pathSchema, { id }).id];
+function customerNamedBy({ services, caller, query, id }: CustomerCall): [owner: string | undefined, customer: string] {
+  const owner = keyAskedFor(caller, query.key) ?? caller.owner;
+  if (query.key && !services.config.keys.some(({ name }) => name === query.key))
+    throw invalid('key', `There is no key named "${query.key}".`);
+  return [owner, parseOrRefuse(pathSchema, { id }).id];
 }
 
 async function showCustomer(call: CustomerCall): Promise<Customer> {

@@ -2,14 +2,16 @@ import { z } from 'zod';
 import { batchSchema } from '../../shared/domain/batch.js';
 import { dayOfDate } from '../../shared/domain/days.js';
 import { listedCallSchema, USAGE_GROUPS, usageLineSchema } from '../../shared/domain/history.js';
+import { parseId } from '../../shared/domain/ids.js';
 import { usdSchema } from '../../shared/domain/job-request.js';
+import { readStoredBatches } from '../../shared/work/read-batches.js';
 import { readCalls, readUsage } from '../../shared/work/read-history.js';
 import { keyAskedFor } from '../http/access.js';
 import { type Route, route } from '../http/route.js';
 import { usageCsv } from '../results/csv-lines.js';
 import { writeOff } from '../submit/write-off.js';
-import { findBatch, findJob, showBatch } from './find.js';
-import { idQuery, payerFilters } from './queries.js';
+import { findJob, found, showBatch } from './find.js';
+import { deletedSchema, idQuery, payerFilters } from './queries.js';
 
 const dateQuery = z.iso.date({ error: 'must be a date, such as 2030-01-31.' }).optional();
 const GROUP = `(${USAGE_GROUPS.join('|')})`;
@@ -67,12 +69,17 @@ export const historyRoutes: Route[] = [
     path: '/v1/batches/{id}/write_off',
     summary: 'Take unconfirmed spend off a batch and every budget above it.',
     body: z.strictObject({ usd: usdSchema.optional().describe('By default, all of it.') }),
-    returns: batchSchema,
+    returns: z.union([batchSchema, deletedSchema.extend({ written_off_usd: z.number() })]),
     async handle(call) {
       const { services, caller, id, body } = call;
-      const usd = await writeOff(services, (await findBatch(call)).id, body.usd);
+      const usd = await writeOff(
+        services,
+        found(parseId(id)?.kind === 'batch' ? id : undefined, 'batch', id),
+        body.usd,
+      );
       services.log.info({ key: caller.owner, batch_id: id, usd }, 'Unconfirmed spend was written off.');
-      return showBatch(call);
+      const [batch] = await readStoredBatches(services, [id]);
+      return batch ? showBatch(call) : { id, deleted: true, written_off_usd: usd };
     },
   }),
 ];

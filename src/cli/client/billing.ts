@@ -8,7 +8,7 @@ import { count, dollars, field, plural, spendText, table } from './format.js';
 import { pathOf, printDownload, show } from './inspect.js';
 import { inert, print, printJson, say } from './terminal.js';
 
-type CustomerFlags = Pick<Flags, 'budget' | 'json'> & { per?: 'day' | 'month'; key?: string };
+type CustomerFlags = Pick<Flags, 'budget' | 'json'> & { per?: 'day' | 'month' | 'always'; key?: string };
 
 interface UsageFlags
   extends Pick<Flags, 'customer' | 'json'>,
@@ -28,9 +28,12 @@ export async function customer(api: Api, id: string | undefined, flags: Customer
   if (/^\.{0,2}$/.test(id)) throw refused(`A customer cannot be addressed as "${id}".`);
 
   const path = `/v1/customers/${encodeURIComponent(id)}?${queryOf({ key })}`;
-  const found = await (usd === undefined
-    ? api.get<Customer>(path)
-    : api.put<Customer>(path, { budget: usd ? { usd, per } : null }));
+  let found = await api.get<Customer>(path);
+  if (usd !== undefined) {
+    // A new amount must not turn a monthly budget into one for all time.
+    const period = per === 'always' ? undefined : (per ?? found.budget?.per);
+    found = await api.put<Customer>(path, { budget: usd ? { usd, per: period } : null });
+  }
   if (flags.json) printJson(found);
   else {
     print(
@@ -57,12 +60,14 @@ export async function usage(api: Api, _: undefined, flags: UsageFlags): Promise<
 }
 
 export async function writeOff(api: Api, id: string, flags: Flags & { usd?: number }): Promise<number> {
-  const before = await api.get<Batch>(pathOf(id));
-  const batch = await api.post<Batch>(`${pathOf(id)}/write_off`, { usd: flags.usd });
-  say(
-    `Unconfirmed spend was ${dollars(before.spent.unconfirmed_usd)}, and is now ${dollars(batch.spent.unconfirmed_usd)}.`,
-  );
-  return show(api, batch, flags);
+  const batch = await api.post<Batch | { written_off_usd: number }>(`${pathOf(id)}/write_off`, { usd: flags.usd });
+  if ('spent' in batch) {
+    say(`Unconfirmed spend is now ${dollars(batch.spent.unconfirmed_usd)}.`);
+    return show(api, batch, flags);
+  }
+  if (flags.json) printJson(batch);
+  else print(`Wrote off ${dollars(batch.written_off_usd)}. The batch itself has been removed.`);
+  return EXIT.completed;
 }
 
 async function listCustomers(api: Api, { key, json }: CustomerFlags): Promise<number> {

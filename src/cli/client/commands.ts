@@ -106,7 +106,13 @@ export function addClientCommands(program: Command): void {
   ])
     .argument('[id]', 'a customer (default: list them)')
     .option('--budget <usd>', 'the most that its work may cost, earlier spend included', parseUsd)
-    .addOption(new Option('--per <period>', "the budget's period (default: all time)").choices(['day', 'month']))
+    .addOption(
+      new Option('--per <period>', "the budget's period (default: as it is, or else always)").choices([
+        'day',
+        'month',
+        'always',
+      ]),
+    )
     .option('--no-budget', 'take its own budget away')
     .option('--key <name>', "for an admin: another key's customers");
 

@@ -28,6 +28,8 @@ function stepsFor(batch: Batch, examples: Examples, outFlag: string[]): Step[] {
   if (status === 'running') return [watch];
   if (status === 'finished') return repairs(batch, examples).map((step) => [...step, ...outFlag]);
   if (batch.pause_reason === 'pool') return [['Let the whole pool go on', 'continue'], watch];
+  if (batch.pause_reason === 'period_budget' && batch.customer && batch.detail?.startsWith("The customer's"))
+    return [["Raise its customer's budget", 'customer', batch.customer, '--budget', 'USD'], watch];
   if (batch.pause_reason === 'period_budget')
     return [['It goes on by itself once that budget allows. Then follow it', 'status', id, '--watch', ...outFlag]];
   return [[...resumption(batch), ...outFlag]];

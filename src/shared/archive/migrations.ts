@@ -61,6 +61,9 @@ const MIGRATIONS = new Map<number, Migration>([
         primary key (day, owner, customer, batch, model, tier, tool))`,
       ),
 
+      'create index spend_of_batch on spend (batch)',
+      'create index spend_by_month_of_batch on spend_by_month (batch)',
+
       `create table calls (root_id ${id} not null, lines text not null)`,
       'create index calls_of_root on calls (root_id)',
 

@@ -142,6 +142,8 @@ export interface StandingRecord extends Account, Periods {
   customer_budget?: StoredCustomerBudget;
   /** Only on the pool: why it is paused. */
   halt?: string;
+  /** Only on the pool: how many there have been. */
+  write_offs?: number;
 }
 
 /** Open jobs that are not rows of a batch, and batches, by status. */

@@ -126,9 +126,10 @@ export class Steering {
     args: Reading & {
       batch: string;
       request: string;
-      lines: UnconfirmedLine[];
-      unconfirmed_usd: number;
-      unconfirmed_tokens: number;
+      payers: Pick<BatchRecord, 'owner' | 'customer' | 'payer'>;
+      lines: (UnconfirmedLine & { label: string })[];
+      write_offs: number;
+      unconfirmed: { usd: number; tokens: number } | undefined;
     },
   ): Promise<['done' | 'changed']> {
     return this.scripts.run('write-off', args);

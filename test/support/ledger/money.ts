@@ -59,7 +59,7 @@ export function spentOf(seen: Snapshot, account: Stored, unit: string, today: nu
 }
 
 export function noteWriteOff({ seen, writeOffs }: World, before: Snapshot, { batch, request, lines }: Stored): void {
-  const [was, is] = [before, seen].map(({ byId }) => byId.get(batch)?.written_off_by === request);
+  const [was, is] = [before, seen].map(({ byId }) => byId.get('pool')?.written_off_by === request);
   if (is && !was)
     writeOffs.push(...lines.map((line) => ({ ...line, payers: payersOf(seen.byId, seen.byId.get(batch)) })));
 }
