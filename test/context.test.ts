@@ -1,7 +1,7 @@
 import { afterAll, beforeEach, describe, expect, test } from 'vitest';
 import { TRIMMED } from '../src/worker/agent/trim-context.js';
 import { startEndpoint, workOn } from './support/jobs.js';
-import { startPool } from './support/pool.js';
+import { MODEL, startPool } from './support/pool.js';
 import { type Call, type Reply, startStandIn } from './support/stand-in.js';
 
 const PRICE = { input_usd_per_mtok: 2, output_usd_per_mtok: 10 };
@@ -12,7 +12,11 @@ const PAGE = 'Some words. '.repeat(1700);
 const [tool, other] = await Promise.all([startEndpoint(), startStandIn()]);
 const pool = await startPool({
   config: {
-    providers: Object.fromEntries(APIS.map((api) => [api, { base_url: other.url, api }])),
+    providers: {
+      ...Object.fromEntries(APIS.map((api) => [api, { base_url: other.url, api }])),
+      down: { base_url: other.url, outage_seconds: 1 },
+      busy: { base_url: other.url },
+    },
     models: Object.fromEntries(
       APIS.flatMap((api) => [
         [`${api}:m`, PRICE],
@@ -23,7 +27,7 @@ const pool = await startPool({
   },
 });
 const { standIn } = pool;
-const { run, resume, messages } = workOn(pool);
+const { run, runBatch, resume, messages } = workOn(pool);
 afterAll(() => Promise.all([pool.stop(), other.close(), tool.close()]));
 beforeEach(() => {
   tool.reset(() => PAGE);
@@ -117,4 +121,116 @@ describe('trimming', () => {
     expect(notes(standIn.calls[4])).toBe(3);
     expect(standIn.calls[5].text).toBe(standIn.calls[4].text);
   });
+});
+
+describe('a fallback', () => {
+  const fallback_models = [MODEL];
+  const NO_CREDIT = { status: 402, error: { message: 'Your credit balance is too low.' } };
+  const bothBills = () => (standIn.billNanos + other.billNanos) / 1e9;
+  const rowsOf = async ({ id }) => (await pool.get(`/v1/jobs?batch_id=${id}`)).body.data;
+  beforeEach(() => standIn.reset(reads(3)));
+
+  test.each(APIS)('takes over the transcript when %s has no credit left', async (api) => {
+    other.reset((call) => (call.turn === 1 ? reads(3)(call) : NO_CREDIT));
+    const job = await run({ model: `${api}:m`, fallback_models, tools: ['read'], budget: { usd: 1 } });
+    expect(job).toMatchObject({
+      status: 'completed',
+      model: `${api}:m`,
+      answered_by: MODEL,
+      spent: { usd: bothBills() },
+    });
+    expect([other.callCount, standIn.rejections, standIn.calls.map(({ turn }) => turn)]).toEqual([2, [], [2, 3]]);
+    const paid = async () => (await pool.get(`/v1/jobs/${job.id}/calls`)).body.data.map(({ model }) => model);
+    await expect.poll(paid, { timeout: 20_000 }).toEqual([`${api}:m`, MODEL, MODEL]);
+  });
+
+  test('is counted under its own name in the metrics', async () => {
+    const turnsOf = async (model) => {
+      const text = await (await fetch(`${pool.url}/metrics`)).text();
+      return Number(new RegExp(`^stipend_turns_total{model="${model}"} (\\d+)`, 'm').exec(text)?.[1] ?? 0);
+    };
+    const before = await turnsOf(MODEL);
+    other.reset(() => NO_CREDIT);
+    await run({ model: 'chat:m', fallback_models, tools: ['read'] });
+    await expect.poll(() => turnsOf(MODEL), { timeout: 20_000 }).toBe(before + 3);
+  });
+
+  test('mends an answer that never fits its schema', async () => {
+    standIn.reset(() => ({ text: '{"n": 7}' }));
+    const job = await run({ model: 'responses:m', fallback_models, output_schema: { required: ['n'] } });
+    expect(job).toMatchObject({
+      output: { n: 7 },
+      answered_by: MODEL,
+      usage: { turns: 4 },
+      spent: { usd: bothBills() },
+    });
+  });
+
+  test('finishes a batch in an outage, which does not pause it', async () => {
+    other.reset(() => ({ status: 503 }));
+    standIn.reset(() => ({}));
+    const batch = await runBatch(30, { defaults: { model: 'down:m', fallback_models } });
+    expect(batch).toMatchObject({ status: 'finished', counts: { completed: 30 } });
+    expect(standIn.callCount).toBe(30);
+  });
+
+  test("is not called for a short wait, but for one beyond the provider's outage_seconds", async () => {
+    const waits = (seconds) => ({ status: 429, headers: { 'retry-after': seconds } });
+    other.reset(() => (other.callCount === 1 ? waits('0.1') : {}));
+    expect((await run({ model: 'busy:m', fallback_models })).answered_by).toBe('busy:m');
+    other.reset(() => waits('86400'));
+    standIn.reset(() => ({}));
+    expect((await run({ model: 'busy:m', fallback_models })).answered_by).toBe(MODEL);
+  });
+
+  test('that has no credit either pauses the batch, and mending the first model is enough', async () => {
+    other.reset(() => NO_CREDIT);
+    standIn.reset(() => NO_CREDIT);
+    const batch = await runBatch(1, { defaults: { model: 'chat:m', fallback_models } });
+    expect(batch).toMatchObject({ status: 'paused', pause_reason: 'fault' });
+    other.reset(() => ({}));
+    await resume(batch);
+    expect(await rowsOf(batch)).toMatchObject([{ status: 'completed', answered_by: 'chat:m' }]);
+  });
+
+  test('stays within the budget, which is no reason to call it', async () => {
+    other.reset(() => ({ text: 'No JSON.', inputTokens: 100, outputTokens: 280 }));
+    const fields = { model: 'chat:m', fallback_models, output_schema: {}, max_output_tokens: 280 };
+    expect(await run({ ...fields, budget: { usd: 0.004 } })).toMatchObject({ stop_reason: 'limit_budget' });
+    expect(standIn.callCount).toBe(0);
+  });
+
+  test.each([
+    [['openai:gpt-5'], undefined, 'switched off'],
+    [[MODEL, 'chat:unpriced'], { usd: 1 }, 'No price'],
+    [['chat:sonar'], { tokens: 1000 }, 'no bound'],
+  ])('%j is checked at submission', async (models, budget, words) => {
+    const { body } = await pool.post('/v1/jobs', { prompt: 'Go.', fallback_models: models, budget });
+    expect(body.error).toMatchObject({
+      param: `fallback_models.${models.length - 1}`,
+      message: expect.stringContaining(words),
+    });
+  });
+
+  test('adds to the worst case of a dry run', async () => {
+    const worstCase = async (fields) => {
+      const jobs = [{ prompt: 'Go.', model: 'chat:m', max_output_tokens: 1000, ...fields }];
+      return (await pool.post('/v1/batches?dry_run=true', { jobs })).body.worst_case_usd;
+    };
+    expect(await worstCase({ fallback_models })).toBeCloseTo(2 * (await worstCase({})), 3);
+  });
+});
+
+test('continue takes another model, which is checked, and bounded afresh', async () => {
+  standIn.reset((call) => ({ ...reads(3)(call), inputTokens: call.bytes >> 2 }));
+  const job = await run({ tools: ['read'], max_turns: 2, budget: { usd: 1 } });
+  for (const model of ['chat:unpriced', 'openai:gpt-5'])
+    expect((await pool.post(`/v1/jobs/${job.id}/continue`, { model })).body.error.param).toBe('model');
+  other.reset((call) => ({ inputTokens: call.bytes }));
+  expect(await resume(job, { model: 'responses:m' })).toMatchObject({
+    status: 'completed',
+    model: 'responses:m',
+    answered_by: 'responses:m',
+  });
+  expect(pool.output()).not.toContain('above its hold');
 });

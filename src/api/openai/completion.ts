@@ -3,6 +3,7 @@ import type { Job } from '../../shared/domain/job.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { ReplyEntry } from '../../shared/domain/log.js';
 import { textOf } from '../../shared/domain/messages.js';
+import { fallbackThatAnswered } from '../../shared/domain/model-choice.js';
 import { showWholeJob, type WholeJob } from '../../shared/work/read-jobs.js';
 import { readLastReply } from '../../shared/work/read-logs.js';
 import type { Stores } from '../../shared/work/stores.js';
@@ -24,7 +25,8 @@ export async function completionOf(stores: Stores, whole: WholeJob): Promise<Com
     id: job.id.replace('job_', 'chatcmpl-'),
     object: 'chat.completion',
     created: unixTime(Date.parse(job.created_at)),
-    model: job.model,
+    // As the caller wrote it, unless a fallback answered.
+    model: fallbackThatAnswered(job) ?? job.model,
     choices: [choiceOf(job, await readLastReply(stores, whole.record))],
     usage: {
       prompt_tokens: input_tokens,

@@ -38,7 +38,7 @@ export async function continueJob(intake: Intake, job: JobRecord, request: Conti
   if (!spec) throw new Refusal('not_found', `There is no job ${job.id}.`);
   const reopening = { job, spec: continuedSpec(intake, spec, request), budget: request.budget };
   checkReopening(intake, reopening, [batch && budgetOf(batch), ...(await readStandingBudgets(intake, job))]);
-  const reopened = await reopenJobs(intake, [reopening], job.batch, { prompt: request.prompt });
+  const reopened = await reopenJobs(intake, [reopening], job.batch, { prompt: request.prompt, model: request.model });
   if (reopened === 0)
     throw new Refusal('conflict', 'The job changed while it was being continued. Read it, and try again.');
 }
@@ -49,7 +49,7 @@ export function continuedSpec(
   request: Omit<ContinueJob, 'prompt' | 'budget'>,
 ): JobSpec {
   return {
-    ...spec,
+    ...(request.model ? resolver.withModel(spec, request.model) : spec),
     limits: resolver.limits(givenLimits(request) ?? spec.default_limits),
     first_limits: spec.first_limits ?? spec.limits,
     max_output_tokens: request.max_output_tokens ?? spec.max_output_tokens,
@@ -82,7 +82,7 @@ export async function reopenJobs(
   intake: Intake,
   reopenings: AsyncIterable<Reopening> | Iterable<Reopening>,
   batchId: string | undefined,
-  start: { prompt?: string; afresh?: true },
+  start: { prompt?: string; model?: string; afresh?: true },
 ): Promise<number> {
   const { store, archiver, resolver } = intake;
   const shared = batchId ? await readSharedSpec(intake, batchId) : {};

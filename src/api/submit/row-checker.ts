@@ -7,7 +7,6 @@ import type { ResolvedJob, Settings } from '../../shared/domain/job-spec.js';
 import { toNanos, toUsd } from '../../shared/domain/money.js';
 import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../../shared/domain/refusal.js';
 import { refuseWebhookUrl } from '../../shared/domain/webhook-address.js';
-import { worstCase } from '../../shared/pricing/worst-case.js';
 import type { NewBatch } from '../../shared/store/steering.js';
 import type { Resolver } from '../../shared/work/resolver.js';
 
@@ -95,20 +94,15 @@ export class RowChecker {
 
   private addCost({ spec, budget }: ResolvedJob): void {
     const { resolver, worst, obstacles } = this;
-    const { config, prices } = resolver;
     const budgets = [budget, ...this.budgets];
     const { unbounded, unpriced } = resolver.requireBoundable(spec, budgets);
     obstacles.unbounded ??= unbounded;
     obstacles.unpriced ??= unpriced;
     const capped = budgets.some(Boolean);
-    const nanos = worstCase(spec, budget, capped, config, prices);
+    const nanos = resolver.worstCase(spec, budget, capped);
     if (Number.isFinite(nanos)) worst.nanos += nanos;
     // Rows with no bound of their own share the batch's budget, and the dearest of them could take all of it.
-    else
-      worst.openEndedNanos = Math.max(
-        worst.openEndedNanos,
-        worstCase(spec, this.options.budget, capped, config, prices),
-      );
+    else worst.openEndedNanos = Math.max(worst.openEndedNanos, resolver.worstCase(spec, this.options.budget, capped));
     if (nanos > 0 && !unpriced) worst.pricedRows++;
   }
 

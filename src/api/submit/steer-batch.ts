@@ -67,7 +67,12 @@ export async function retryBatch(intake: Intake, batch: BatchRecord, request: Re
       if (named) missingIds.delete(spec.custom_id as string);
       const resolved = intake.resolver.resolve(fieldsOf(spec), { overrides, input: spec.input });
       const { provider } = resolved.spec.model === spec.model ? spec : resolved.spec;
-      yield { job, spec: { ...resolved.spec, provider, default_limits: spec.default_limits }, budget };
+      const fallback_providers = [...new Set([spec, resolved.spec].flatMap((each) => each.fallback_providers ?? []))];
+      yield {
+        job,
+        spec: { ...resolved.spec, provider, fallback_providers, default_limits: spec.default_limits },
+        budget,
+      };
     }
   }
   const budgetsAbove = [budgetOf(batch), ...(await readStandingBudgets(intake, batch))];

@@ -75,6 +75,7 @@ export function addClientCommands(program: Command): void {
     .option('--max-turns <turns>', 'further turns for a job, or for rows that ran out of them', parseCount)
     .option('--job-budget <usd>', 'a new total for each row that ran out of its own budget', parseUsd)
     .option('--prompt <text>', 'for a job: the next message')
+    .option('--model <provider:model>', 'for a job: the model that goes on with it')
     .option('--max-output-tokens <n>', 'for a job: the cap on each reply', parseCount);
   addSpendingFlags(continueCommand);
 
@@ -149,11 +150,13 @@ function addJobFlags(command: Command): void {
     .optionsGroup('Job options, which override the rows:')
     .option('--agent <name>', 'a configured agent, such as demo')
     .option('--model <provider:model>', 'such as openai:gpt-5-mini or demo:agent')
+    .option('--fallback <models>', 'models that take over a row when its own fails, with commas between', parseNames)
     .option('--instructions <text>', 'the system message')
     .option('--tools <names>', 'configured tools, with commas between', parseNames)
     .option('--schema <file>', 'a JSON Schema for the answer; each property becomes a column', readSchema)
     .option('--max-turns <turns>', 'model replies for each row', parseCount)
     .option('--max-output-tokens <n>', 'the cap on each reply', parseCount)
+    .option('--max-context-tokens <n>', 'leave old tool results out of a request above this size', parseCount)
     .option('--job-budget <usd>', 'the most that one row may cost', parseUsd);
 }
 

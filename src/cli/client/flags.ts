@@ -10,11 +10,13 @@ import { systemReason } from './failure.js';
 export interface Flags {
   agent?: string;
   model?: string;
+  fallback?: string[];
   instructions?: string;
   tools?: string[];
   schema?: JsonObject;
   maxTurns?: number;
   maxOutputTokens?: number;
+  maxContextTokens?: number;
   jobBudget?: number;
   /** False for --no-budget. */
   budget?: number | false;
@@ -36,11 +38,13 @@ export function overridesOf(flags: Flags): JobFields {
   return {
     agent: flags.agent,
     model: flags.model,
+    fallback_models: flags.fallback,
     instructions: flags.instructions,
     tools: flags.tools,
     output_schema: flags.schema,
     max_turns: flags.maxTurns,
     max_output_tokens: flags.maxOutputTokens,
+    max_context_tokens: flags.maxContextTokens,
     budget: flags.jobBudget ? { usd: flags.jobBudget } : undefined,
   };
 }

@@ -2,6 +2,7 @@ import { basename } from 'node:path';
 import type { Batch, DryRun } from '../../shared/domain/batch.js';
 import type { Job } from '../../shared/domain/job.js';
 import { stringifyJson } from '../../shared/domain/json.js';
+import { fallbackThatAnswered } from '../../shared/domain/model-choice.js';
 import type { PeriodSpend, Pool } from '../../shared/domain/pool.js';
 import type { StopReason } from '../../shared/domain/status.js';
 import type { Api } from './api.js';
@@ -57,6 +58,7 @@ export function jobReport(job: Job): string[] {
     `${job.id} is ${job.status}${job.stop_reason ? ` (${job.stop_reason})` : ''}.${why ? ` ${why}` : ''}`,
     ...field('Customer', job.customer),
     ...field('Model', job.model),
+    ...field('Reply by', fallbackThatAnswered(job)),
     ...field('Limits', limitsText(job.limits)),
     ...field('Used', `${plural(job.usage.turns, 'turn')}, ${plural(job.usage.total_tokens, 'token')}`),
     ...field('Spent', spendText(job)),

@@ -69,9 +69,10 @@ async function continueBatch(api: Api, id: string, flags: Flags): Promise<number
 }
 
 async function continueJob(api: Api, id: string, flags: Flags): Promise<number> {
-  refuseFlagsBut(['budget', 'maxTurns', 'maxOutputTokens', 'prompt'], flags, 'a job');
+  refuseFlagsBut(['budget', 'maxTurns', 'maxOutputTokens', 'model', 'prompt'], flags, 'a job');
   const request: ContinueJob = {
     prompt: flags.prompt,
+    model: flags.model,
     limits: flags.maxTurns ? { turns: flags.maxTurns } : undefined,
     budget: newBudget(await api.get<Job>(pathOf(id)), flags.budget),
     max_output_tokens: flags.maxOutputTokens,

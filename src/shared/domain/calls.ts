@@ -29,6 +29,10 @@ export interface HeldCall {
   wrap_up_growth?: number;
   /** The provider can give an exact count, should the bound stand in the way. */
   can_count?: true;
+  /** For a job with fallbacks: what metrics and estimates call this model. */
+  label?: string;
+  /** Another model can take over, and should once the provider has been failing for this long. */
+  patience_ms?: number;
   unpriced?: true;
   unbounded?: true;
   /** `provider:<name>` or `tool:<name>`. */

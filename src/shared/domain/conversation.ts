@@ -26,6 +26,10 @@ export interface OpenCall {
 /** What one invocation has done so far. */
 interface Invocation {
   used: Omit<Used, 'seconds'>;
+  /** Which of the job's models is at work: 0 for its own, then its fallbacks. */
+  choice: number;
+  /** How many turns had been taken when that model took over. */
+  switchedAfterTurn: number | undefined;
   lastReply: ReplyEntry | undefined;
   /** The last reply, while it called no tool and nothing has been said since. */
   answer: ReplyEntry | undefined;
@@ -45,6 +49,8 @@ function newInvocation(cutAt?: number): Invocation {
   const used = { turns: 0, total_tokens: 0, output_tokens: 0, tool_calls: 0, repeats: 0 };
   return {
     used,
+    choice: 0,
+    switchedAfterTurn: undefined,
     lastReply: undefined,
     answer: undefined,
     repairs: 0,
@@ -118,6 +124,9 @@ export class Conversation {
       case 'context.trimmed':
         this.trim(entry);
         break;
+      case 'model.switched':
+        this.switchModel(entry.choice);
+        break;
       case 'model.slip':
         this.invocation.slips++;
         break;
@@ -153,6 +162,7 @@ export class Conversation {
           this.answerCall(left, left.failed?.content ?? (left.started || left.delegatedTo ? OUTCOME_UNKNOWN : NOT_RUN));
         break;
       case 'job.continued':
+        if (entry.model || this.invocation.choice > 0) this.switchModel(0);
         // Unless the question changes, a cap that was too low for its answer still is.
         this.invocation = newInvocation(entry.afresh || entry.prompt ? undefined : this.invocation.cutAt);
         if (entry.afresh) this.startAfresh();
@@ -166,6 +176,13 @@ export class Conversation {
     used.output_tokens += call.counted.output;
     // The count of a prompt that the server cut bounds nothing.
     if (call.type !== 'model.context_full') this.sizes.addCall(call, call.type === 'model.reply');
+  }
+
+  private switchModel(choice: number): void {
+    const switchedAfterTurn = this.invocation.used.turns;
+    const afresh = { repairs: 0, slips: 0, cutAt: undefined, loweredCap: undefined };
+    this.invocation = { ...this.invocation, ...afresh, choice, switchedAfterTurn };
+    this.sizes = new InputSizes();
   }
 
   private trim(entry: TrimEntry): void {

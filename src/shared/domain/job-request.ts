@@ -24,6 +24,8 @@ export type Budget = z.infer<typeof budgetSchema>;
 export const webhookUrlSchema = z.url({ protocol: /^https?$/, error: 'must be an http or https URL.' }).max(2000);
 
 const promptSchema = z.string().min(1, 'must not be empty.');
+const modelSchema = z.string().min(1).max(200);
+const MAX_FALLBACKS = 5;
 
 /** `max_turns: N` means `limits: {turns: N}`, wherever limits are given. */
 export const limitsFields = { limits: limitsSchema.nullable(), max_turns: positiveIntegerSchema };
@@ -46,7 +48,8 @@ export const jobFieldsSchema = z
     prompt: promptSchema,
     messages: z.array(messageSchema).min(1),
     agent: z.string(),
-    model: z.string().min(1).max(200),
+    model: modelSchema,
+    fallback_models: z.array(modelSchema).max(MAX_FALLBACKS),
     instructions: z.string(),
     tools: z
       .array(z.union([z.string(), functionToolSchema], { error: 'must be a tool name or a function definition.' }))
@@ -77,6 +80,9 @@ export interface JobSpec {
   model: string;
   /** The configured provider that `model` named. Should it be removed, the job must not pass for one of OpenAI's. */
   provider?: string | null;
+  fallback_models?: string[];
+  /** The configured providers that those named, kept for the same reason. */
+  fallback_providers?: string[];
   instructions: string | null;
   messages: Message[];
   tools: (string | FunctionTool)[];
@@ -103,6 +109,7 @@ export interface JobSpec {
 export const continueJobSchema = z
   .strictObject({
     prompt: promptSchema,
+    model: modelSchema,
     ...limitsFields,
     budget: budgetSchema,
     max_output_tokens: positiveIntegerSchema,

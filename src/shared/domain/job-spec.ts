@@ -1,6 +1,7 @@
 import { type Budget, givenLimits, type JobFields, type JobSpec } from './job-request.js';
 import { type Limits, underCeilings } from './limits.js';
 import type { JsonObject } from './messages.js';
+import { providerNamed } from './model-choice.js';
 import { invalid } from './refusal.js';
 
 /** The part of the configuration that decides a job's fields. */
@@ -36,9 +37,12 @@ export function decideFields(own: JobFields, sources: Sources, settings: Setting
 
   const opening = layers.find((layer) => layer.prompt ?? layer.messages);
   const model = field('model') ?? '';
+  const fallbacks = field('fallback_models') ?? [];
   const spec: JobSpec = {
     model,
-    provider: settings.providers?.find((name) => model.startsWith(`${name}:`)) ?? null,
+    provider: providerNamed(model, settings.providers),
+    fallback_models: fallbacks,
+    fallback_providers: fallbacks.flatMap((fallback) => providerNamed(fallback, settings.providers) ?? []),
     instructions: field('instructions') ?? null,
     messages: opening?.prompt ? [{ role: 'user', content: opening.prompt }] : (opening?.messages ?? []),
     tools: field('tools') ?? [],

@@ -51,6 +51,7 @@ export const jobSchema = z.object({
   key: z.string().nullable().describe('The name of the key that submitted it.'),
   customer: z.string().nullable(),
   model: z.string(),
+  answered_by: z.string().nullable().describe('The provider:model of the last reply.'),
   status: z.enum(JOB_STATUSES),
   stop_reason: z.enum(STOP_REASONS).nullable(),
   detail: z.string().nullable(),

@@ -4,6 +4,8 @@ import type { AssistantMessage, ToolCall } from './messages.js';
 import type { StopReason } from './status.js';
 
 export interface PaidCall {
+  /** As `provider:model`. Older logs lack it. */
+  model?: string;
   /** As reported. Without a report, `counted` stands in for it against token limits. */
   usage: TokenUsage | null;
   counted: { input: number; output: number };
@@ -72,6 +74,8 @@ export type Step =
   | { type: 'model.slip' }
   /** The provider refused the output cap, or the context has no room left for it. `cap` is the next to try. */
   | { type: 'model.cap_lowered'; cap: number; for_context?: true }
+  /** Another model takes over. `choice` is its place among the job's: 0 for its own, then its fallbacks. */
+  | { type: 'model.switched'; choice: number; model: string; detail: string | null }
   | TrimEntry
   /** Something that Stipend itself says to the model. */
   | { type: 'prompt'; purpose: 'repair' | 'wrap_up' | 'go_on'; content: string; cause?: WrapUpCause }
@@ -82,7 +86,7 @@ export type Step =
   /** The failed call is to be made again. */
   | { type: 'tool.retry'; tool_call_id: string; cause: 'own' | 'outage' }
   | ToolResultEntry
-  | { type: 'job.continued'; prompt?: string; afresh?: true };
+  | { type: 'job.continued'; prompt?: string; model?: string; afresh?: true };
 
 /** What the scripts add when a job's status changes. */
 type Milestone =

@@ -52,6 +52,8 @@ export interface JobRecord extends Work {
   status: JobStatus;
   stop_reason?: StopReason;
   error_code?: string;
+  /** The model of its last reply. */
+  answered_by?: string;
   batch?: string;
   row?: number;
   parent?: string;

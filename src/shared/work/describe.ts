@@ -32,6 +32,8 @@ export function describeJob(job: JobRecord, spec: JobSpec, output: unknown, pend
     key: job.owner ?? null,
     customer: job.customer ?? null,
     model: spec.model,
+    // Older records do not say, and their jobs had only one model.
+    answered_by: job.answered_by ?? (job.turns ? spec.model : null),
     status: job.status,
     stop_reason: job.stop_reason ?? null,
     detail: job.detail ?? null,

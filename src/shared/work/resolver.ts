@@ -1,13 +1,16 @@
 import { BUILT_IN_PROVIDERS } from '../config/built-in-providers.js';
 import type { Config } from '../config/config.js';
-import type { Obstacles } from '../domain/batch-plan.js';
+import type { Obstacle, Obstacles } from '../domain/batch-plan.js';
 import type { Budget, JobFields, JobSpec } from '../domain/job-request.js';
 import { agentNamed, decideFields, type ResolvedJob, type Settings, type Sources } from '../domain/job-spec.js';
 import { type Limits, underCeilings } from '../domain/limits.js';
+import { providerNamed, withEachModel } from '../domain/model-choice.js';
+import type { Nanos } from '../domain/money.js';
 import { invalid } from '../domain/refusal.js';
 import { refuseWebhookUrl } from '../domain/webhook-address.js';
 import { describeUnpriced, whyUnbounded } from '../pricing/boundable.js';
 import { type Prices, splitModel } from '../pricing/prices.js';
+import { worstCase } from '../pricing/worst-case.js';
 import { checkSchema } from '../schema/schema.js';
 import { type JobTerms, storedBudget } from '../store/records.js';
 import { checkMessages, checkParams, checkParamsFitApi, checkTools } from './checks.js';
@@ -45,6 +48,13 @@ export class Resolver {
     return { spec: { ...spec, custom_id: null, webhook_url: null }, budget, agent: tool.agent };
   }
 
+  /** The same job for another model. */
+  withModel(spec: JobSpec, model: string): JobSpec {
+    const changed = { ...spec, model, provider: providerNamed(model, this.settings.providers) };
+    this.checkModel(changed, 'model');
+    return changed;
+  }
+
   agent(name: string | undefined): JobFields {
     return agentNamed(name, this.settings);
   }
@@ -55,11 +65,15 @@ export class Resolver {
 
   /** Refuses a job that one of these budgets, or one of its sub-agents' own, could not bound. */
   requireBoundable(spec: JobSpec, budgets: (Budget | undefined | null)[], seen = new Set<string>()): Obstacles {
-    const { provider, name } = splitModel(spec.model, this.config);
-    const found: Obstacles = {
-      unbounded: whyUnbounded(spec, this.config),
-      unpriced: this.prices.of(spec.model).price ? undefined : describeUnpriced(spec.model, `${provider}:${name}`),
-    };
+    const found: Obstacles = { unbounded: undefined, unpriced: undefined };
+    for (const each of withEachModel(spec)) {
+      const { provider, name } = splitModel(each.model, this.config);
+      const named = (obstacle: Obstacle | undefined): Obstacle | undefined =>
+        obstacle?.param === 'model' ? { ...obstacle, param: paramOf(each.model, spec) } : obstacle;
+      found.unbounded ??= named(whyUnbounded(each, this.config));
+      if (!this.prices.of(each.model).price)
+        found.unpriced ??= named(describeUnpriced(each.model, `${provider}:${name}`));
+    }
     refuseUnder(budgets, found);
     for (const toolName of spec.tools) {
       const tool = typeof toolName === 'string' && !seen.has(toolName) && this.config.tools.get(toolName);
@@ -70,6 +84,15 @@ export class Resolver {
       found.unpriced ??= below.unpriced;
     }
     return found;
+  }
+
+  /** For a dry run. Each of the job's models may be paid in turn. */
+  worstCase(spec: JobSpec, budget: Budget | undefined, capped: boolean): Nanos {
+    const costs = withEachModel(spec).map((each) => worstCase(each, budget, capped, this.config, this.prices));
+    return Math.min(
+      costs.reduce((sum, cost) => sum + cost),
+      storedBudget(budget ?? {}).usd ?? Infinity,
+    );
   }
 
   termsOf({ spec, budget, agent }: ResolvedJob): JobTerms {
@@ -85,23 +108,31 @@ export class Resolver {
     };
   }
 
-  private check(spec: JobSpec): void {
-    const { provider } = splitModel(spec.model, this.config);
+  private checkModel({ model, params }: JobSpec, param: string): void {
+    const { provider } = splitModel(model, this.config);
     const providerConfig = this.config.providers.get(provider);
     if (!providerConfig) {
       const variable = BUILT_IN_PROVIDERS.get(provider)?.key_variable;
       throw invalid(
-        'model',
-        `"${spec.model}" is a model of ${provider}, which is switched off. Set ${variable} and start Stipend again, or name another provider, as in "demo:agent".`,
+        param,
+        `"${model}" is a model of ${provider}, which is switched off. Set ${variable} and start Stipend again, or name another provider, as in "demo:agent".`,
       );
     }
+    checkParamsFitApi(params, provider, providerConfig);
+  }
+
+  private check(spec: JobSpec): void {
+    for (const each of withEachModel(spec)) this.checkModel(each, paramOf(each.model, spec));
     checkMessages(spec.messages);
     checkTools(spec.tools, this.config);
     checkParams(spec.params);
-    checkParamsFitApi(spec.params, provider, providerConfig);
     if (spec.output_schema) checkSchema('output_schema', spec.output_schema);
     if (spec.webhook_url) refuseWebhookUrl(spec.webhook_url, this.config.webhooks);
   }
+}
+
+function paramOf(model: string, spec: JobSpec): string {
+  return model === spec.model ? 'model' : `fallback_models.${spec.fallback_models?.indexOf(model)}`;
 }
 
 export function refuseUnder(budgets: (Budget | undefined | null)[], { unbounded, unpriced }: Partial<Obstacles>): void {

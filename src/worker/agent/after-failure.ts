@@ -68,7 +68,8 @@ async function backOff(run: Run, { fault, error, retryAfterMs, mayBeBilled }: Mo
     retry_after_ms: retryAfterMs ?? undefined,
     costly: mayBeBilled || undefined,
     jitter: Math.random(),
-    outage_ms: config.outage_seconds * 1000,
+    // Rows that can go on with another model do not pause their batch. Their holds tell them when to.
+    outage_ms: run.inBatch && run.hasFallback ? Number.MAX_SAFE_INTEGER : config.outage_seconds * 1000,
   });
   return verdict === 'gone' ? GONE : gaveUp(error);
 }

@@ -36,6 +36,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
 
   run.toolTries = 0;
   const paid = {
+    model: run.modelName,
     usage: result.usage,
     counted: result.usage ?? { input: input.likelyTokens, output: Math.ceil(jsonBytes(result.message) / 4) },
     cost_usd: cost === null ? null : toUsd(cost),
@@ -94,7 +95,9 @@ async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {
 function worstCase(run: Run, input: InputBound, canCount: boolean): HeldCall {
   const { spec, conversation } = run;
   const { price, uncappedTokens, maxOutputTokens } = run.modelInfo;
-  const { cutAt, used } = conversation.invocation;
+  const { cutAt, used, switchedAfterTurn } = conversation.invocation;
+  // A model that has just taken over has no turn to go by.
+  const growth = switchedAfterTurn === used.turns ? 0 : input.tokens - (conversation.sizes.lastTurnInput ?? 0);
   const dearest = price?.dearest(input.tokens, serviceTier(run.spec));
   const cap = Math.max(fullCap(run), LEAST_OUTPUT_CAP);
   return {
@@ -112,11 +115,10 @@ function worstCase(run: Run, input: InputBound, canCount: boolean): HeldCall {
     cut_at: cutAt,
     turns: run.tools.size === 0 ? 1 : Math.min(spec.limits.turns ?? MOST_GUESSED_TURNS, MOST_GUESSED_TURNS),
     // The next turn is taken to add half as much again as the last one did.
-    wrap_up_growth:
-      used.turns > 0 && mayWrapUp(run)
-        ? Math.ceil(1.5 * Math.max(0, input.tokens - (conversation.sizes.lastTurnInput ?? 0)))
-        : undefined,
+    wrap_up_growth: used.turns > 0 && mayWrapUp(run) ? Math.ceil(1.5 * Math.max(0, growth)) : undefined,
     can_count: canCount || undefined,
+    label: spec.fallback_models?.length ? run.modelInfo.label : undefined,
+    patience_ms: run.hasFallback ? run.provider.config.outage_seconds * 1000 : undefined,
     unpriced: !price || undefined,
     unbounded: run.budgetObstacle?.unbounded || undefined,
     throttle: `provider:${run.provider.name}`,

@@ -22,6 +22,8 @@ export type HoldResult =
   | { kind: 'unbounded' }
   /** The job's own budget has room for this call, but hardly for another. */
   | { kind: 'wrap_up' }
+  /** The provider has been failing for longer than the call's patience. */
+  | { kind: 'down' }
   /** It would have parked the job, but was told not to. */
   | { kind: 'later' }
   /** The job has been parked, or is no longer this run's. */

@@ -1,6 +1,6 @@
 import { callModel } from './call-model.js';
 import { nextStep } from './next-step.js';
-import { HAND_ON, type Outcome, type Run } from './run.js';
+import { blameModel, HAND_ON, type Outcome, type Run } from './run.js';
 import { runTools } from './run-tools.js';
 
 /** Takes a job from wherever its log left it to its end, or to the point where it has to wait. */
@@ -14,6 +14,6 @@ export async function runAgent(run: Run): Promise<Outcome> {
     }
     if (run.shouldHandOn()) return HAND_ON;
     const outcome = step.kind === 'call_model' ? await callModel(run) : await runTools(run);
-    if (outcome) return outcome;
+    if (outcome) return step.kind === 'call_model' ? blameModel(outcome) : outcome;
   }
 }

@@ -2,7 +2,7 @@ import { trippedLimit } from '../../shared/domain/limits.js';
 import type { ReplyEntry, Step } from '../../shared/domain/log.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { judgeAnswer } from './judge-answer.js';
-import { type Ending, failure, type Run } from './run.js';
+import { blameModel, type Ending, failure, type Run } from './run.js';
 import { mayWrapUp, stoppedBy, WRAP_UP, wrapUpPrompt } from './wrap-up.js';
 
 const MAX_REPAIRS = 2;
@@ -32,10 +32,8 @@ export function nextStep(run: Run): NextStep {
   if (unanswered.length > 0) return { kind: 'run_tools' };
   if (verdict && 'output' in verdict) return { kind: 'end', reason: 'end_turn', detail: null, output: verdict.output };
   if (verdict && repairs >= MAX_REPAIRS) {
-    return failure({
-      code: 'invalid_output',
-      message: `After ${MAX_REPAIRS} repairs the answer still ${verdict.problem}`,
-    });
+    const message = `After ${MAX_REPAIRS} repairs the answer still ${verdict.problem}`;
+    return blameModel(failure({ code: 'invalid_output', message }));
   }
 
   const tripped = used.turns > 0 && !wrapUp && trippedLimit(limits, used);

@@ -12,7 +12,12 @@ import type { Tools } from './tool-port.js';
 /** One stretch of work on a job by one worker, with everything that the loop may use. */
 export interface Run {
   jobId: string;
+  /** Its `model` is the one at work, which may be a fallback. */
   spec: JobSpec;
+  /** As `provider:model`. */
+  modelName: string;
+  /** Another model can take over from this one. */
+  hasFallback: boolean;
   /** The journal applies each step that it records. */
   conversation: Conversation;
   inBatch: boolean;
@@ -52,6 +57,7 @@ export interface Ending {
   /** The last reply's text, unless given. */
   output?: unknown;
   errorCode?: string;
+  blamesModel?: true;
 }
 
 /** How a run ends. */
@@ -59,12 +65,18 @@ export type Outcome =
   | Ending
   | { kind: 'park'; awaits: 'next_worker' | 'answered' | 'tool_retry'; detail?: string }
   /** Something that would hit every job. It pauses a batch, and fails a single job. */
-  | { kind: 'fault'; error: JobError }
+  | { kind: 'fault'; error: JobError; blamesModel?: true }
   /** The store has parked the job, or it is no longer this run's. */
   | { kind: 'gone' };
 
 export const GONE: Outcome = { kind: 'gone' };
 export const HAND_ON: Outcome = { kind: 'park', awaits: 'next_worker' };
+
+/** Marks a failure as one that another model might not meet. */
+export function blameModel<Kind extends Outcome>(outcome: Kind): Kind {
+  const failed = outcome.kind === 'fault' || (outcome.kind === 'end' && outcome.reason === 'error');
+  return failed ? { ...outcome, blamesModel: true } : outcome;
+}
 
 export function failure({ code, message }: JobError): Ending {
   return { kind: 'end', reason: 'error', detail: message, errorCode: code };

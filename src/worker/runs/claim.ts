@@ -1,5 +1,6 @@
 import { Conversation } from '../../shared/domain/conversation.js';
 import type { JobSpec } from '../../shared/domain/job-request.js';
+import { withEachModel } from '../../shared/domain/model-choice.js';
 import type { QueueEntry } from '../../shared/queue/dispatcher.js';
 import { readLog } from '../../shared/work/read-logs.js';
 import { readSharedSpec, unpackSpec } from '../../shared/work/specs.js';
@@ -18,9 +19,16 @@ export interface Claim {
   killsWorkers: boolean;
   toolTries: number;
   isLogWhole: boolean;
-  spec: JobSpec;
+  /** On this process's own clock. */
+  claimedAt: number;
+  /** The job as each of its models would run it. */
+  specs: [JobSpec, ...JobSpec[]];
   conversation: Conversation;
   journal: RedisJournal;
+}
+
+export function specAtWork({ specs, conversation }: Claim): JobSpec {
+  return specs[conversation.invocation.choice] ?? specs[0];
 }
 
 export class Claims {
@@ -50,7 +58,8 @@ export class Claims {
       killsWorkers: killsWorkers === 1,
       toolTries,
       isLogWhole: logLength <= 1 || log.length === logLength,
-      spec,
+      claimedAt: performance.now(),
+      specs: withEachModel(spec),
       conversation,
       journal,
     };

@@ -3,7 +3,7 @@ import { stringifyJson } from '../../shared/domain/json.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { statusAfter } from '../../shared/domain/status.js';
 import { type Ending, failure, type Outcome } from '../agent/run.js';
-import type { Claim } from './claim.js';
+import { type Claim, specAtWork } from './claim.js';
 import type { Services } from './prepare.js';
 
 /** Every row in flight meets the same fault, and one warning tells of them all. */
@@ -50,11 +50,12 @@ async function finish(
   const [word, turns, cost] = await claim.journal.send('finish', { ending: stored, output: stringifyJson(output) });
   if (word !== 'finished') return undefined;
 
-  histograms.observeJob(resolver.prices.of(claim.spec.model).label, {
+  const spec = specAtWork(claim);
+  histograms.observeJob(resolver.prices.of(spec.model).label, {
     turns: Number(turns),
     costNanos: Number(cost),
     used,
-    limits: claim.spec.limits,
+    limits: spec.limits,
     reason,
   });
   if (errorCode) log.info({ job: claim.jobId, batch: claim.batch, code: errorCode, detail }, 'A job failed.');

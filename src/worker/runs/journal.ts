@@ -9,10 +9,16 @@ import type { HoldResult, Journal } from '../agent/journal-port.js';
 import type { Fault } from '../agent/model-port.js';
 import { persistently, RETRY_MS } from './persistently.js';
 
-const PROGRESS: readonly Step['type'][] = ['model.reply', 'model.cut', 'tool.result', 'context.trimmed'];
+const PROGRESS: readonly Step['type'][] = [
+  'model.reply',
+  'model.cut',
+  'tool.result',
+  'context.trimmed',
+  'model.switched',
+];
 
 /** What has happened since the last script. */
-type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts'>;
+type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts'> & { answered_by?: string };
 
 /** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
 export class RedisJournal implements Journal {
@@ -34,6 +40,7 @@ export class RedisJournal implements Journal {
     this.entries.push(stringifyJson({ ...step, at: Date.now() }));
     this.conversation.apply(step);
     this.unsaved ??= {};
+    if (step.type === 'model.reply') this.unsaved.answered_by = step.model;
     if (!PROGRESS.includes(step.type)) return;
     this.unsaved.counts = addCounts(this.unsaved.counts ?? {}, step);
   }

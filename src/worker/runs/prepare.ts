@@ -11,7 +11,7 @@ import { breakerOf } from '../agent/tool-failures.js';
 import type { Histograms } from '../histograms.js';
 import type { Models } from '../model/models.js';
 import type { Toolbox } from '../tools/toolbox.js';
-import type { Claim } from './claim.js';
+import { type Claim, specAtWork } from './claim.js';
 import { StoredSubAgents } from './sub-agents.js';
 
 export interface Services extends Backend {
@@ -32,8 +32,8 @@ export async function prepareRun(
   control: Pick<Run, 'signal' | 'cutOff' | 'shouldHandOn'>,
 ): Promise<Run | Outcome> {
   const { config, log, resolver, histograms } = services;
-  const { jobId, spec, conversation, journal } = claim;
-  const startedAt = performance.now();
+  const { jobId, conversation, journal } = claim;
+  const spec = specAtWork(claim);
   if (claim.killsWorkers) {
     return failure({
       code: 'too_many_takeovers',
@@ -52,7 +52,7 @@ export async function prepareRun(
   const model = services.models.get(spec.model);
   if (!model || !providerConfig) {
     const message = `The provider ${provider} is switched off on the worker. Give workers the same keys and configuration as the API.`;
-    return { kind: 'fault', error: { code: 'provider_off', message } };
+    return { kind: 'fault', error: { code: 'provider_off', message }, blamesModel: true };
   }
   const toolset = await services.toolbox.toolsFor(spec.tools);
   if (toolset.kind === 'invalid') return failure({ code: 'invalid_tools', message: toolset.message });
@@ -64,9 +64,10 @@ export async function prepareRun(
         journal.report({ breaker: breakerOf({ source }), is_probe: true });
   }
 
+  const modelName = `${provider}:${name}`;
   const modelInfo = resolver.prices.of(spec.model);
   const unbounded = whyUnbounded(spec, config);
-  const obstacle = unbounded ?? (modelInfo.price ? undefined : describeUnpriced(spec.model, `${provider}:${name}`));
+  const obstacle = unbounded ?? (modelInfo.price ? undefined : describeUnpriced(spec.model, modelName));
   const definitions = Array.from(toolset.tools.values(), (tool) => tool.definition);
   const newMeter = (): InputMeter =>
     new InputMeter(envelopeSize(spec, definitions), providerConfig.input_margin_tokens);
@@ -74,6 +75,8 @@ export async function prepareRun(
     ...control,
     jobId,
     spec,
+    modelName,
+    hasFallback: conversation.invocation.choice + 1 < claim.specs.length,
     conversation,
     journal,
     inBatch: claim.batch !== undefined,
@@ -89,7 +92,7 @@ export async function prepareRun(
     budgetObstacle: obstacle && { unbounded: unbounded !== undefined, message: obstacle.message },
     checkAnswer: spec.output_schema ? compileSchema(spec.output_schema) : undefined,
     now: () => Date.now(),
-    secondsRun: () => (claim.ranMs + performance.now() - startedAt) / 1000,
+    secondsRun: () => (claim.ranMs + performance.now() - claim.claimedAt) / 1000,
     // Mistral takes only ids of nine letters and digits.
     newCallId: () => randomToken(9),
     onText: spec.stream ? (text) => journal.publishText(text) : undefined,

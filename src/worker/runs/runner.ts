@@ -9,6 +9,7 @@ import { type Ending, failure, type Outcome } from '../agent/run.js';
 import type { Pacer } from '../upkeep/pacer.js';
 import { type Claim, Claims } from './claim.js';
 import { concludeRun } from './conclude.js';
+import { fallBack } from './fall-back.js';
 import { persistently } from './persistently.js';
 import { prepareRun, type Services } from './prepare.js';
 
@@ -104,12 +105,12 @@ export class Runner {
 
   private async run(claim: Claim, signal: AbortSignal): Promise<Outcome> {
     try {
-      const run = await prepareRun(this.services, claim, {
-        signal,
-        cutOff: this.cutOff.signal,
-        shouldHandOn: () => this.draining || signal.aborted,
-      });
-      return 'kind' in run ? run : await runAgent(run);
+      const control = { signal, cutOff: this.cutOff.signal, shouldHandOn: () => this.draining || signal.aborted };
+      for (;;) {
+        const run = await prepareRun(this.services, claim, control);
+        const outcome = 'kind' in run ? run : await runAgent(run);
+        if (!fallBack(claim, outcome)) return outcome;
+      }
     } catch (error) {
       // Trying again would pay for the same call again. If the store is what failed, concluding throws too.
       this.services.log.error({ err: error, job: claim.jobId }, 'A run broke down.');

@@ -61,6 +61,8 @@ function stepEntry(step, key, outcomes) {
       );
     case 'context.trimmed':
       return note('Trimmed', `From here on, the model no longer sees ${plural(step.results, 'old tool result')}.`);
+    case 'model.switched':
+      return note('Next model', `${step.model} takes over. ${step.detail}`);
     case 'prompt':
       return entry(key, 'Stipend', null, prose(step.content));
     case 'job.continued':

@@ -2,7 +2,7 @@
 -- args.call is a HeldCall of calls.ts. args.hold names the hold. args.may_park is false while the run has tools in flight.
 -- Replies 'held' with the cap to send (0 for none), usd, tokens and whether it is a probe; 'parked'; 'later' (would have parked);
 -- 'count' (the exact input may avoid shrinking); 'unbounded' (a budget came after the job, and cannot bound it);
--- 'wrap_up' (this call should be the last); or 'over_budget' with a detail (the job's own budget).
+-- 'wrap_up' (this call should be the last); 'down' (the next model should take over); or 'over_budget' with a detail (the job's own budget).
 --@include step holding
 
 local function take(job, call, hold, seats, throttle, suspects)
@@ -16,12 +16,39 @@ local function take(job, call, hold, seats, throttle, suspects)
   take_hold(job, args.hold, hold)
 end
 
+-- Whether the provider has been failing, or has asked for a wait, for longer than this call's patience.
+-- A job that comes fresh and need not wait still tries it, so that the end of an outage is noticed.
+local function is_down_for(job, call)
+  local provider = call.patience_ms and records[call.throttle]
+  if not provider or not is_failing(provider) then return false end
+  local blocked_until = provider.blocked_until or 0
+  if not provider.open and blocked_until <= now then return false end
+  if max(now, blocked_until) - provider.failing_since < call.patience_ms then return false end
+  return job.called or job.has_failed or not may_go(provider, job, call)
+end
+
+local function leave_provider(job, batch, provider)
+  leave_line(job)
+  job.waits_at = nil
+  if not (batch and provider.batches and provider.batches[batch.id]) then return end
+  if batch.waits_at == provider.id then batch.waits_at = nil end
+  -- Work that has no fallback may have had this batch shown as paused too.
+  touch(provider).batches[batch.id], batch.outage = nil, nil
+  review(batch)
+end
+
 return step(function(job, batch)
   local call, root = args.call, records[job.root or job.id]
   -- Its tools have all come back in this run, so they do not kill workers.
   if call.is_model and job.in_tools then job.in_tools, job.tool_deaths, job.deaths_alone = nil, nil, nil end
   local refusal = held_back(job, batch, call)
   if refusal then return refusal end
+
+  job.label = call.label or job.label
+  if is_down_for(job, call) then
+    leave_provider(job, batch, records[call.throttle])
+    return { 'down' }
+  end
 
   local model = call.is_model and models[job.label]
   local extra = model and model.excess and recent_excess(model, call.item)

@@ -1,0 +1,21 @@
+import type { Job } from './job.js';
+import type { JobSpec } from './job-request.js';
+
+/** The configured provider that a model names, if any. */
+export function providerNamed(model: string, providers: readonly string[] = []): string | null {
+  return providers.find((name) => model.startsWith(`${name}:`)) ?? null;
+}
+
+/** The job as each of its models would run it: its own, and then its fallbacks. */
+export function withEachModel(spec: JobSpec): [JobSpec, ...JobSpec[]] {
+  const fallbacks = [...new Set(spec.fallback_models)].filter((model) => model !== spec.model);
+  return [
+    spec,
+    ...fallbacks.map((model) => ({ ...spec, model, provider: providerNamed(model, spec.fallback_providers) })),
+  ];
+}
+
+/** Null where the job's own model gave the last reply. That may be written without its provider. */
+export function fallbackThatAnswered({ model, answered_by }: Job): string | null {
+  return answered_by === model || answered_by === `openai:${model}` ? null : answered_by;
+}
