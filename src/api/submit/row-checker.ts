@@ -9,6 +9,7 @@ import { invalid, parseOrRefuse, Refusal, type RowProblem } from '../../shared/d
 import { refuseWebhookUrl } from '../../shared/domain/webhook-address.js';
 import type { NewBatch } from '../../shared/store/steering.js';
 import type { Resolver } from '../../shared/work/resolver.js';
+import type { EarlierAnswers } from './earlier-answers.js';
 
 const MAX_PROBLEMS = 100;
 const MAX_COLUMNS = 1000;
@@ -33,12 +34,14 @@ export class RowChecker {
   private readonly agents = new Set<string | undefined>();
   private readonly record: CheckedRows['record'] = { total: 0, label: '' };
   private readonly worst = { nanos: 0, openEndedNanos: 0, pricedRows: 0 };
+  private reusedRows = 0;
   private first: ResolvedJob | undefined;
 
   constructor(
     private readonly resolver: Resolver,
     private readonly options: BatchOptions,
     standingBudgets: (Budget | undefined)[],
+    private readonly earlierAnswers?: EarlierAnswers,
   ) {
     if (options.webhook_url) refuseWebhookUrl(options.webhook_url, resolver.config.webhooks);
     this.budgets = [options.budget, ...standingBudgets];
@@ -59,7 +62,9 @@ export class RowChecker {
       this.addShape(job);
       this.agents.add(data.fields.agent);
       if (this.problems.length > 0) return undefined;
-      return this.options.template ? { ...data, fields: { custom_id: data.fields.custom_id } } : data;
+      const reuse = this.earlierAnswers?.(job.spec);
+      if (reuse) this.reusedRows++;
+      return { ...data, fields: this.options.template ? { custom_id: data.fields.custom_id } : data.fields, reuse };
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       this.problems.push({ line: row.line, message: error.message, param: inRequest(error.param, row, this.options) });
@@ -83,6 +88,7 @@ export class RowChecker {
         total: record.total,
         worst_case_usd: Number.isFinite(worstNanos) ? toUsd(worstNanos) : null,
         priced_rows: worst.pricedRows,
+        reused_rows: this.reusedRows,
         first_row: { model: first.spec.model, limits: first.spec.limits, job_budget: first.budget ?? null },
       },
       record: { ...record, label: this.resolver.termsOf(first).label, agent: first.agent },

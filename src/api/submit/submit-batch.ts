@@ -8,6 +8,7 @@ import { storedBudget } from '../../shared/store/records.js';
 import type { NewBatch } from '../../shared/store/steering.js';
 import { bookingFor, readStandingBudgets } from '../../shared/work/customers.js';
 import { sharedSpec } from '../../shared/work/specs.js';
+import { readEarlierAnswers } from './earlier-answers.js';
 import {
   acceptOnce,
   Fingerprint,
@@ -81,6 +82,7 @@ async function checkerFor(intake: Intake, options: BatchOptions, owner: string |
     intake.resolver,
     options,
     await readStandingBudgets(intake, { owner, customer: options.customer }),
+    options.reuse === undefined ? undefined : await readEarlierAnswers(intake, options.reuse, owner),
   );
 }
 

@@ -40,6 +40,7 @@ export function addClientCommands(program: Command): void {
     .option('--template <text>', 'makes each prompt from a row: "Summarise {{title}}"')
     .option('--first <rows>', 'run only so many, then pause with a forecast', parseCount)
     .option('--customer <id>', 'the customer that it is booked to')
+    .option('--reuse <batch>', 'take the answers of unchanged rows from an earlier batch', parseBatchId)
     .option('--dry-run', 'check the file and show the worst case, storing nothing')
     .addHelpText(
       'after',

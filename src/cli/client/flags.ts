@@ -23,6 +23,7 @@ export interface Flags {
   template?: string;
   prompt?: string;
   first?: number;
+  reuse?: string;
   customer?: string;
   stopReason?: StopReason[];
   customId?: string[];

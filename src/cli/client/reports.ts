@@ -12,7 +12,7 @@ import { type Examples, nextSteps } from './next-steps.js';
 import { endedRows } from './progress.js';
 import { inputOf } from './results-file.js';
 
-export function planReport(file: string, plan: DryRun, { budget, first }: Flags): string[] {
+export function planReport(file: string, plan: DryRun, { budget, first, reuse }: Flags): string[] {
   const { model, limits, job_budget } = plan.first_row;
   const budgets = [budget && `${dollars(budget)} for the batch`, job_budget && `${budgetText(job_budget)} a row`];
   const worst = plan.worst_case_usd;
@@ -21,6 +21,7 @@ export function planReport(file: string, plan: DryRun, { budget, first }: Flags)
     ...field('Model', model === 'demo:agent' ? `${model} (simulated: its price is made up)` : model),
     ...field('Limits', limitsText(limits)),
     ...field('Budget', budgets.filter(Boolean).join(', ') || 'none'),
+    ...field('Reused', reuse ? `${plural(plan.reused_rows, 'row')} of ${reuse}, for nothing` : null),
     ...field('Worst case', worst === null ? 'no known bound' : `${dollars(worst)} for all rows`),
   ];
 }
@@ -58,6 +59,7 @@ export function jobReport(job: Job): string[] {
     `${job.id} is ${job.status}${job.stop_reason ? ` (${job.stop_reason})` : ''}.${why ? ` ${why}` : ''}`,
     ...field('Customer', job.customer),
     ...field('Model', job.model),
+    ...field('Reused', job.reused_from),
     ...field('Reply by', fallbackThatAnswered(job)),
     ...field('Limits', limitsText(job.limits)),
     ...field('Used', `${plural(job.usage.turns, 'turn')}, ${plural(job.usage.total_tokens, 'token')}`),

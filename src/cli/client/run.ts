@@ -42,6 +42,7 @@ async function formOf(file: string, flags: Flags): Promise<FormData> {
     budget: flags.budget ? { usd: flags.budget } : undefined,
     customer: flags.customer,
     first: flags.first,
+    reuse: flags.reuse,
     metadata: { input_file: resolve(file) },
   };
   const form = new FormData();

@@ -17,7 +17,7 @@ export interface Obstacles {
 }
 
 /** A row as it is stored. Its fields have been checked, and under a template it has no prompt yet. */
-export interface RowData {
+export interface RowData extends Pick<JobSpec, 'reuse'> {
   fields: JobFields;
   input: JsonObject | null;
 }
@@ -39,8 +39,17 @@ export interface AboutBatch {
 }
 
 /** `data` is a stored `RowData`. */
-export function jobOfRow(data: string, { template, defaults, overrides, settings }: BatchPlan): ResolvedJob {
-  const { fields, input } = (template ? parseJsonAsWritten : parseJson)<Partial<RowData>>(data);
+export function jobOfRow(data: string, plan: BatchPlan): ResolvedJob {
+  const row = (plan.template ? parseJsonAsWritten : parseJson)<Partial<RowData>>(data);
+  const job = decideRow(row, plan);
+  if (row.reuse) job.spec.reuse = row.reuse;
+  return job;
+}
+
+function decideRow(
+  { fields, input }: Partial<RowData>,
+  { template, defaults, overrides, settings }: BatchPlan,
+): ResolvedJob {
   // An erased row has no input at all.
   if (!template || input === undefined) return decideFields(fields ?? {}, { defaults, overrides, input }, settings);
   const textOf = fieldsAsText(

@@ -14,6 +14,7 @@ export const batchOptionsSchema = z
     budget: budgetSchema,
     customer: customerIdSchema,
     first: positiveIntegerSchema,
+    reuse: z.string().max(100).describe('A batch of the same key. Rows that it has answered are not run again.'),
     metadata: jsonObjectSchema,
     webhook_url: webhookUrlSchema,
   })
@@ -52,6 +53,7 @@ export const dryRunSchema = z.object({
   total: z.int(),
   worst_case_usd: z.number().nullable().describe('Null where nothing bounds it.'),
   priced_rows: z.int().describe('Rows that can cost money, at prices that are known.'),
+  reused_rows: z.int().describe('Rows whose answer the batch in reuse has. The worst case still counts them.'),
   first_row: inForceSchema,
 });
 export type DryRun = z.infer<typeof dryRunSchema>;

@@ -102,6 +102,8 @@ export interface JobSpec {
   webhook_url: string | null;
   /** The data fields of the batch row that the job came from. */
   input: JsonObject | null;
+  /** An earlier row that had the answer to this one when it was submitted. */
+  reuse?: string;
   /** For a protocol that has no waiting: a reply that calls one of the caller's functions ends the job. */
   never_wait?: true;
 }

@@ -52,6 +52,7 @@ export const jobSchema = z.object({
   customer: z.string().nullable(),
   model: z.string(),
   answered_by: z.string().nullable().describe('The provider:model of the last reply.'),
+  reused_from: z.string().nullable().describe('The earlier row whose answer it has, for nothing.'),
   status: z.enum(JOB_STATUSES),
   stop_reason: z.enum(STOP_REASONS).nullable(),
   detail: z.string().nullable(),

@@ -24,6 +24,8 @@ export interface ReplyEntry extends PaidCall {
   malformed?: string[];
   /** What the caller owes, by call id. */
   asks?: Record<string, 'result' | 'approval'>;
+  /** No model was called: it is the answer of this earlier row. */
+  reused_from?: string;
 }
 
 export interface ToolResultEntry {
@@ -100,7 +102,7 @@ export type Entry = (Step | Milestone) & { at: number };
 export type Counts = Partial<Record<'turns' | 'tool_calls' | 'tool_errors' | 'context_trims', number>>;
 
 export function addCounts(counts: Counts, step: Step): Counts {
-  if (step.type === 'model.reply') counts.turns = (counts.turns ?? 0) + 1;
+  if (step.type === 'model.reply' && !step.reused_from) counts.turns = (counts.turns ?? 0) + 1;
   if (step.type === 'tool.result') counts.tool_calls = (counts.tool_calls ?? 0) + 1;
   if (step.type === 'tool.result' && step.is_error) counts.tool_errors = (counts.tool_errors ?? 0) + 1;
   if (step.type === 'context.trimmed') counts.context_trims = (counts.context_trims ?? 0) + 1;

@@ -54,6 +54,7 @@ export interface JobRecord extends Work {
   error_code?: string;
   /** The model of its last reply. */
   answered_by?: string;
+  reused_from?: string;
   batch?: string;
   row?: number;
   parent?: string;

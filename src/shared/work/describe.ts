@@ -34,6 +34,7 @@ export function describeJob(job: JobRecord, spec: JobSpec, output: unknown, pend
     model: spec.model,
     // Older records do not say, and their jobs had only one model.
     answered_by: job.answered_by ?? (job.turns ? spec.model : null),
+    reused_from: job.reused_from ?? null,
     status: job.status,
     stop_reason: job.stop_reason ?? null,
     detail: job.detail ?? null,

@@ -3,6 +3,7 @@ import type { BreakerFailure, HeldCall, Report, Settlement } from '../../shared/
 import type { Conversation } from '../../shared/domain/conversation.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Step } from '../../shared/domain/log.js';
+import type { JobRecord } from '../../shared/store/records.js';
 import type { ReplyTo, RunStep, StepArgs, StepName } from '../../shared/store/runs.js';
 import type { Store } from '../../shared/store/store.js';
 import type { HoldResult, Journal } from '../agent/journal-port.js';
@@ -18,7 +19,7 @@ const PROGRESS: readonly Step['type'][] = [
 ];
 
 /** What has happened since the last script. */
-type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts'> & { answered_by?: string };
+type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts'> & Pick<JobRecord, 'answered_by' | 'reused_from'>;
 
 /** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
 export class RedisJournal implements Journal {
@@ -40,7 +41,8 @@ export class RedisJournal implements Journal {
     this.entries.push(stringifyJson({ ...step, at: Date.now() }));
     this.conversation.apply(step);
     this.unsaved ??= {};
-    if (step.type === 'model.reply') this.unsaved.answered_by = step.model;
+    if (step.type === 'model.reply')
+      Object.assign(this.unsaved, { answered_by: step.model, reused_from: step.reused_from });
     if (!PROGRESS.includes(step.type)) return;
     this.unsaved.counts = addCounts(this.unsaved.counts ?? {}, step);
   }

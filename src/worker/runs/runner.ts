@@ -12,6 +12,7 @@ import { concludeRun } from './conclude.js';
 import { fallBack } from './fall-back.js';
 import { persistently } from './persistently.js';
 import { prepareRun, type Services } from './prepare.js';
+import { reuseAnswer } from './reuse.js';
 
 interface ActiveRun {
   jobId: string;
@@ -106,6 +107,7 @@ export class Runner {
   private async run(claim: Claim, signal: AbortSignal): Promise<Outcome> {
     try {
       const control = { signal, cutOff: this.cutOff.signal, shouldHandOn: () => this.draining || signal.aborted };
+      await reuseAnswer(this.services, claim);
       for (;;) {
         const run = await prepareRun(this.services, claim, control);
         const outcome = 'kind' in run ? run : await runAgent(run);

@@ -44,6 +44,7 @@ function stepEntry(step, key, outcomes) {
   const note = (label, text) => entry(key, quiet(label), null, h('p', { class: 'quiet' }, text));
   switch (step.type) {
     case 'model.reply':
+      if (step.reused_from) return entry(key, 'Reused', jobLink(step.reused_from, 'Its source'), said(step.message));
       return entry(key, `Turn ${step.turn}`, bill(step), said(step.message, outcomes));
     case 'model.cut':
       return entry(

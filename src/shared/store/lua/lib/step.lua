@@ -1,6 +1,6 @@
 -- The frame of every script that a run sends. Whatever the run has done since its last script rides along:
--- args.settlements, args.counts (sent when the job has made progress), args.answered_by, args.reports, and log entries
--- as payloads.
+-- args.settlements, args.counts (sent when the job has made progress), args.reports, args.answered_by and
+-- args.reused_from (of its last reply), and log entries as payloads.
 --
 -- The run's token is the fence. Its scripts are numbered, and a second delivery gets the first one's reply.
 --@include ending
@@ -57,7 +57,7 @@ local function step(act)
   if counts then
     if job.takeovers or job.failures or job.timeouts or job.tool_tries or job.has_failed then forget_tries(job) end
     count_work(job, counts)
-    job.answered_by = args.answered_by or job.answered_by
+    if args.answered_by then job.answered_by, job.reused_from = args.answered_by, args.reused_from end
   end
   if args.reports then tell_breakers(job, args.reports) end
 

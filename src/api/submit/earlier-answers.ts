@@ -1,0 +1,39 @@
+import { parseId, rowId } from '../../shared/domain/ids.js';
+import type { JobSpec } from '../../shared/domain/job-request.js';
+import { invalid } from '../../shared/domain/refusal.js';
+import type { Backend } from '../../shared/work/backend.js';
+import { listRows } from '../../shared/work/listing.js';
+import { readBatchRecords } from '../../shared/work/read-batches.js';
+import { readLog } from '../../shared/work/read-logs.js';
+import { answerToOpening, hasAnswer, questionOf } from '../../shared/work/reusable.js';
+
+/** Gives the id of the earlier row that has this job's answer, if one has. */
+export type EarlierAnswers = (spec: JobSpec) => string | undefined;
+
+export async function readEarlierAnswers(
+  backend: Backend,
+  batchId: string,
+  owner: string | undefined,
+): Promise<EarlierAnswers> {
+  const [batch] = parseId(batchId)?.kind === 'batch' ? await readBatchRecords(backend, [batchId]) : [];
+  if (!batch || batch.owner !== owner)
+    throw invalid('reuse', `This key has no batch ${JSON.stringify(batchId)}, so nothing of it can be reused.`);
+
+  await backend.archiver.catchUp();
+  const found = new Map<string, { rows: number[]; taken: number }>();
+  for await (const job of listRows(backend, batch, { status: 'completed' })) {
+    const { record, spec } = job;
+    if (!hasAnswer(job)) continue;
+    // Only a row that has been continued has `first_limits`, which spares reading the others' logs.
+    if (spec.first_limits && !answerToOpening(await readLog(backend, record))) continue;
+    const question = questionOf(spec);
+    const answers = found.get(question) ?? { rows: [], taken: 0 };
+    answers.rows.push(record.row as number);
+    found.set(question, answers);
+  }
+  return (spec) => {
+    const answers = found.get(questionOf(spec));
+    // A question that was asked several times, for several samples, keeps them all.
+    return answers && rowId(batchId, answers.rows[answers.taken++ % answers.rows.length] as number);
+  };
+}
