@@ -1,18 +1,19 @@
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { writeChanges } from '../../src/shared/archive/changes.js';
 import { queryBuilderOn } from '../../src/shared/archive/engine.js';
 import { postgres } from '../../src/shared/archive/postgres.js';
 import { sqlite } from '../../src/shared/archive/sqlite.js';
 import { dayOfDate } from '../../src/shared/domain/days.js';
-import { newId } from '../../src/shared/domain/ids.js';
+import { newId, rowId } from '../../src/shared/domain/ids.js';
 import type { SpendLine } from '../../src/shared/store/records.js';
 import { DATABASES } from '../../test/support/database.js';
 import { httpClient } from '../../test/support/http.js';
 import { type Pool, startPool, takesTurns } from '../../test/support/pool.js';
 import { startStipend } from '../../test/support/stipend.js';
 import { until } from '../../test/support/until.js';
-import { median, redisStats, report } from '../support/measure.js';
+import { cpuSeconds, median, redisStats, report } from '../support/measure.js';
 
 const KEYS = ['first', 'second', 'third'].map((name) => ({ name, key: `${name}-key-0123456789` }));
 const NANOS_PER_CALL = 2_000_000;
@@ -119,51 +120,53 @@ export async function idleCustomers(): Promise<void> {
   }
 }
 
-/** Each of 10,000 customers calls on each of 30 days, in jobs of up to four calls, and uses both of two models every day. */
+/** Each of 10,000 customers makes 100 calls, and uses both of two models on each of 30 days: 600,000 lines of history. */
 function* monthOfCalls(): Generator<SpendLine[]> {
   const firstDay = dayOfDate('2024-04-01');
-  for (let day = 0; day < 30; day++) {
-    for (let from = 0; from < 10_000; from += 250) {
-      yield Array.from({ length: 250 }, (_, i) => from + i).flatMap((number) => {
-        const job = newId('job');
-        return Array.from({ length: day % 3 ? 3 : 4 }, (_, turn) => ({
-          ...{
-            kind: 'spend' as const,
-            day: firstDay + day,
-            owner: KEYS[number % KEYS.length]?.name,
-            customer: `customer-${number}`,
-          },
-          ...{
-            model: `stand-in:model-${turn % 2}`,
-            tier: 'default',
-            job,
-            call: `0123456789ab:${turn}`,
-            at: Date.now(),
-          },
-          ...{ calls: 1, input: 500, cached: 0, output: 100, cost: NANOS_PER_CALL, request_id: `req_${job}${turn}` },
-        }));
-      });
-    }
+  for (let from = 0; from < 10_000; from += 100) {
+    yield Array.from({ length: 100 * 100 }, (_, i) => {
+      const [number, call] = [from + Math.floor(i / 100), i % 100];
+      return {
+        ...{ kind: 'spend', day: firstDay + (call % 30), tier: 'default' },
+        ...{ owner: KEYS[number % KEYS.length]?.name, customer: `customer-${number}` },
+        model: `stand-in:model-${Math.floor(call / 30) % 2}`,
+        ...{ calls: 1, input: 500, output: 100, cost: NANOS_PER_CALL },
+      };
+    });
   }
 }
 
-/** The history is filled through the archive's own writer, and read over HTTP. */
+/** One batch's calls, each in another portion than its job's other calls, which takes the most rows. */
+function* callsOfBatch(count: number): Generator<SpendLine[]> {
+  const batch = newId('batch');
+  for (let done = 0; done < count; done += 500) {
+    yield Array.from({ length: 500 }, (_, i) => ({
+      ...{ kind: 'spend', day: 0, batch, model: 'stand-in:priced', tier: 'default' },
+      ...{ job: rowId(batch, 500 * Math.floor(done / 5000) + i + 1), call: `0123456789ab:${done}`, at: Date.now() },
+      ...{ calls: 1, input: 500, output: 100, cost: NANOS_PER_CALL, request_id: `req_${randomUUID()}` },
+    }));
+  }
+}
+
+async function write(url: string, portions: Iterable<SpendLine[]>): Promise<void> {
+  const db = queryBuilderOn(url.startsWith('sqlite:') ? sqlite(url.slice('sqlite:'.length)) : postgres(url));
+  const nothingElse = { accounts: [], batches: [], jobs: [], logs: [], hooks: [] };
+  for (const spend of portions) await db.transaction().execute((tx) => writeChanges(tx, { ...nothingElse, spend }));
+  await db.destroy();
+}
+
+/** The history is filled through the archive's own writer, and read over HTTP. The CPU leaves out PostgreSQL's own. */
 export async function monthReport(): Promise<void> {
   for (const database of DATABASES) {
     const stipend = await startStipend({ database, workers: 0 });
     try {
-      const url = stipend.databaseUrl;
-      const db = queryBuilderOn(database === 'sqlite' ? sqlite(url.slice('sqlite:'.length)) : postgres(url));
-      const startedAt = performance.now();
-      for (const spend of monthOfCalls())
-        await db
-          .transaction()
-          .execute((tx) => writeChanges(tx, { accounts: [], batches: [], jobs: [], logs: [], hooks: [], spend }));
-      report(`${database}: writing a million calls`, (performance.now() - startedAt) / 1000, 's');
-      await db.destroy();
+      const cpuBefore = cpuSeconds(process.pid);
+      await write(stipend.databaseUrl, callsOfBatch(100_000));
+      report(`${database}: archiving a call`, (cpuSeconds(process.pid) - cpuBefore) * 10, 'µs of CPU');
+      await write(stipend.databaseUrl, monthOfCalls());
 
       for (const groups of ['customer', 'key,customer,model&format=csv', 'day,model', 'day&customer=customer-7']) {
-        const times: number[] = [];
+        const [times, cpuAtStart] = [[] as number[], cpuSeconds(stipend.api.pid)];
         for (let round = 0; round < 5; round++) {
           const askedAt = performance.now();
           const { status, body } = await stipend.get(`/v1/usage?from=2024-04-01&to=2024-04-30&group_by=${groups}`);
@@ -176,6 +179,7 @@ export async function monthReport(): Promise<void> {
             );
         }
         report(`${database}: the month by ${groups}, the median of 5`, median(times), 'ms');
+        report("The API's CPU for one", (cpuSeconds(stipend.api.pid) - cpuAtStart) * 200, 'ms');
       }
     } finally {
       await stipend.stop();
