@@ -79,6 +79,16 @@ describe('defaults', () => {
 });
 
 describe('providers and models', () => {
+  test.each([
+    ['{}', undefined],
+    ['{ base_url: "http://127.0.0.1:4000/v1" }', true],
+    ['{ base_url: "http://127.0.0.1:4000/v1", api: messages }', undefined],
+  ])('anthropic with %s speaks Messages, and may have to do without: %s', (given, mayBeChatOnly) => {
+    const { providers } = load(`providers: { anthropic: ${given} }`, { ANTHROPIC_API_KEY: 'sk-made-up' });
+    const { api, may_be_chat_only } = providers.get('anthropic');
+    expect([api, may_be_chat_only]).toEqual(['messages', mayBeChatOnly]);
+  });
+
   test('an entry for a built-in provider changes only what it gives', () => {
     const yaml = 'providers: { openai: { requests_per_minute: 5 } }';
     expect(load(yaml).providers.has('openai')).toBe(false);

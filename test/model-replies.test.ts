@@ -1,4 +1,5 @@
 import { afterAll, describe, expect, test } from 'vitest';
+import { withoutResponseItems } from '../src/shared/domain/conversation.js';
 import { parseJson } from '../src/shared/domain/json.js';
 import { Models } from '../src/worker/model/models.js';
 import { configWith, requestWith, toolNamed } from './support/model-setup.js';
@@ -189,7 +190,7 @@ describe('messages', () => {
       tool_calls: [call],
     };
     const reply = await readMessage({ ...kept, reasoning: null, annotations: [], refusal: '', audio: { id: '' } });
-    expect(reply.message).toEqual({ role: 'assistant', ...kept });
+    expect(withoutResponseItems(reply.message)).toEqual({ role: 'assistant', ...kept });
   });
 
   test('absent content is empty text, and can be sent back', async () => {

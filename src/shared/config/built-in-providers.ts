@@ -40,7 +40,13 @@ export const BUILT_IN_PROVIDERS: ReadonlyMap<string, BuiltInProvider> = new Map(
       is_imitated: true,
     },
   ],
-  ['anthropic', hosted('https://api.anthropic.com/v1', 'ANTHROPIC_API_KEY', 'max_tokens', 'anthropic')],
+  [
+    'anthropic',
+    {
+      ...hosted('https://api.anthropic.com/v1', 'ANTHROPIC_API_KEY', 'max_tokens', 'anthropic'),
+      api: 'messages',
+    },
+  ],
   [
     'gemini',
     hosted('https://generativelanguage.googleapis.com/v1beta/openai', 'GEMINI_API_KEY', 'max_tokens', 'google'),

@@ -15,7 +15,11 @@ export interface ProviderConfig extends RateLimits {
   api_key?: string;
   /** Sent with each call. */
   headers?: Record<string, string>;
-  api: 'chat' | 'responses';
+  api: 'chat' | 'responses' | 'messages';
+  /** Nobody has said that this address has the Messages API, so it may only speak Chat Completions. */
+  may_be_chat_only?: true;
+  /** Whether Stipend steers its prompt cache. Unset, it does over the Messages API and at OpenAI. */
+  caching?: boolean;
   output_cap_field: 'max_tokens' | 'max_completion_tokens';
   /** On every price of its models. Unset, a regional host has its known uplift. */
   price_factor?: number;

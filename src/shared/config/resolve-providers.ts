@@ -26,7 +26,8 @@ export function resolveProviders(file: ConfigFile, env: Environment): Map<string
     const isOwnHost = hostname === new URL(builtIn.base_url).hostname || regional_hosts?.test(hostname);
     // Imitators speak Chat Completions, and some ignore max_completion_tokens in silence, which would void the cap.
     const dialect = is_imitated && !isOwnHost ? {} : builtIn;
-    providers.set(name, { ...PROVIDER_DEFAULTS, ...dialect, ...given, base_url, api_key });
+    const may_be_chat_only = (builtIn.api === 'messages' && !isOwnHost && !given?.api) || undefined;
+    providers.set(name, { ...PROVIDER_DEFAULTS, ...dialect, ...given, base_url, api_key, may_be_chat_only });
   }
   for (const [name, given] of Object.entries(file.providers)) {
     if (BUILT_IN_PROVIDERS.has(name)) continue;

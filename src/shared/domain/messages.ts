@@ -32,7 +32,7 @@ export const messageSchema = z.discriminatedUnion('role', [
 ]);
 export type Message = z.infer<typeof messageSchema>;
 
-/** The key of an assistant message under which the Responses API's own items are kept. Users never see it. */
+/** The key of an assistant message under which a protocol's own items or blocks are kept. Users never see it. */
 export const RESPONSE_ITEMS = 'response_items';
 
 export const toolNameSchema = z.string().regex(/^[\w-]{1,64}$/, 'must be 1 to 64 letters, digits, "_" or "-".');

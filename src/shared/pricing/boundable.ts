@@ -41,6 +41,8 @@ const FREE_PARAMS = new Set([
   'user',
   'verbosity',
 ]);
+/** The Messages API counts thinking towards the cap. */
+const FREE_OVER_MESSAGES = ['thinking', 'output_config'];
 /** Params that add nothing at these values only. */
 const FREE_VALUES = new Map<string, unknown[]>([
   ['service_tier', ['flex', 'default', 'auto']],
@@ -65,6 +67,7 @@ const UNBOUNDED_PARAMS: [param: string, values?: RegExp][] = [
   ['preset'],
   ['mcp_servers'],
   ['data_sources'],
+  ['context_management', /"compact_/],
 ];
 const BOUNDED_PARTS = ['text', 'refusal', 'image_url'];
 /** They search or run tools at the provider, for fees and tokens that no request bounds. */
@@ -83,7 +86,7 @@ export function whyUnbounded(spec: JobSpec, config: Config): Obstacle | undefine
   const usesTable = seller.tableId !== undefined && !ratesOf(config.models.get(`${provider}:${name}`));
   return (
     unboundedParam(spec.params) ??
-    unlistedParam(spec.params, config) ??
+    unlistedParam(spec.params, config, config.providers.get(provider)?.api === 'messages' ? FREE_OVER_MESSAGES : []) ??
     (usesTable ? unknownRate(spec, seller, tierInHeaders(provider, config)) : undefined) ??
     unboundedMedia(spec)
   );
@@ -102,14 +105,16 @@ function unboundedParam(params: JsonObject): Obstacle | undefined {
   };
 }
 
-function unlistedParam(params: JsonObject, config: Config): Obstacle | undefined {
+function unlistedParam(params: JsonObject, config: Config, alsoFree: string[]): Obstacle | undefined {
   // Some of the keys of `reasoning` are free and some are not.
   const names = Object.keys(params).flatMap((name) =>
     name === 'reasoning' && params[name] ? Object.keys(params[name]).map((key) => `${name}.${key}`) : name,
   );
   const unlisted = names.find(
     (name) =>
-      !FREE_PARAMS.has(name) && !FREE_VALUES.get(name)?.some((free) => isDeepStrictEqual(free, valueAt(params, name))),
+      !FREE_PARAMS.has(name) &&
+      !alsoFree.includes(name) &&
+      !FREE_VALUES.get(name)?.some((free) => isDeepStrictEqual(free, valueAt(params, name))),
   );
   if (!unlisted || isConfigured(params, config)) return undefined;
   return {

@@ -1,7 +1,7 @@
 import type { ModelPrice } from '@pydantic/genai-prices';
 import type { TokenUsage } from '../domain/job.js';
 import { NANOS_PER_USD, type Nanos, roundUp } from '../domain/money.js';
-import type { Surcharge } from './surcharges.js';
+import { type Surcharge, WRITE_FACTORS } from './surcharges.js';
 
 /** The service tier that a job asks for, with what its other params add to that tier's rates. */
 export interface AskedTier extends Surcharge {
@@ -64,18 +64,23 @@ export function listedPrice(
       return { inputNanos: roundUp(inputNanos), nanosPerOutputToken };
     },
 
-    cost({ input, cached, cache_write, output }, servedTier, asked) {
+    cost({ input, cached, cache_write, cache_write_1h, output }, servedTier, asked) {
       const { name, factor: surcharge, cacheWriteFactor } = asked ?? STANDARD;
       const { rates, factor } = tariffOf(servedTier ?? forcedTier ?? name).now;
       const inputRate = nanosPerToken(rates.input_mtok, input);
-      const writeRate =
+      const writeRate = (factor: number): number =>
         rates.cache_write_mtok === undefined
           ? inputRate
-          : Math.max(nanosPerToken(rates.cache_write_mtok, input), cacheWriteFactor * inputRate);
+          : Math.max(nanosPerToken(rates.cache_write_mtok, input), factor * inputRate);
+      // Where the usage does not tell lifetimes apart, every write is taken to have the longest that was asked for.
+      const writes =
+        cache_write_1h === undefined
+          ? cache_write * writeRate(cacheWriteFactor)
+          : (cache_write - cache_write_1h) * writeRate(0) + cache_write_1h * writeRate(WRITE_FACTORS.hour);
       const listed =
         (input - cached - cache_write) * inputRate +
         cached * nanosPerToken(rates.cache_read_mtok ?? rates.input_mtok, input) +
-        cache_write * writeRate +
+        writes +
         output * nanosPerToken(rates.output_mtok, input) +
         requestFee(rates);
       return roundUp(factor * priceFactor * surcharge * listed);
@@ -85,12 +90,18 @@ export function listedPrice(
   return { ...price, free: inputNanos === 0 && nanosPerOutputToken === 0 };
 }
 
-/** The same at every tier and with any params. */
-export function fixedPrice(rates: ModelPrice, priceFactor: number): Price {
+/** The same at every tier and with any params, except that with `hasLifetimes` a longer cache costs more to write. */
+export function fixedPrice(rates: ModelPrice, priceFactor: number, hasLifetimes: boolean): Price {
   const card = { rates, factor: 1 };
   const tariff = { now: card, possible: [card] };
   const { free, dearest, cost } = listedPrice(() => tariff, priceFactor, null);
-  return { free, dearest: (inputTokens) => dearest(inputTokens, null), cost: (usage) => cost(usage, null, null) };
+  const lifetimeOf = (asked: AskedTier | null): AskedTier | null =>
+    hasLifetimes && asked ? { ...STANDARD, cacheWriteFactor: asked.cacheWriteFactor } : null;
+  return {
+    free,
+    dearest: (inputTokens, asked) => dearest(inputTokens, lifetimeOf(asked)),
+    cost: (usage, _servedTier, asked) => cost(usage, null, lifetimeOf(asked)),
+  };
 }
 
 /** Past a long-context threshold, every token of the call is billed at the higher rate. */

@@ -7,6 +7,7 @@ import { NANOS_PER_USD, roundUp } from '../domain/money.js';
 import { fixedPrice, listedPrice, type Price } from './price.js';
 import { findInTable, type TableEntry, uncappedTokensOf } from './price-table.js';
 import { type Seller, sellerOf } from './sellers.js';
+import { CHARGES_FOR_WRITES, WRITE_FACTORS } from './surcharges.js';
 import { AUTO_TIER, tierInHeaders } from './tiers.js';
 
 export type { Price };
@@ -61,11 +62,12 @@ export class Prices {
     const seller = sellerOf(provider, this.config);
     const entry = findInTable(seller, name);
     // A price of the user's own stands alone: the table's tiers and surcharges belong to another price.
-    const ownRates = ratesOf(configured);
+    const isMessages = this.config.providers.get(provider)?.api === 'messages';
+    const ownRates = ratesOf(configured, isMessages || CHARGES_FOR_WRITES.test(name) ? WRITE_FACTORS.usual : undefined);
     const fixedRates = ownRates ?? flatRatesOf(seller, name);
     const priceAt = (factor: number): Price | null =>
       fixedRates
-        ? fixedPrice(fixedRates, factor)
+        ? fixedPrice(fixedRates, factor, isMessages)
         : entry && listedPrice(entry.tariffOf, factor, tierInHeaders(provider, this.config));
 
     const givenFactor = this.config.providers.get(provider)?.price_factor;
@@ -87,13 +89,13 @@ export class Prices {
   }
 }
 
-/** The rates that the configuration gives a model, if it does. */
-export function ratesOf(model: ModelConfig = {}): ModelPrice | undefined {
+/** The rates that the configuration gives a model, if it does. `writeFactor` stands in for a missing write rate. */
+export function ratesOf(model: ModelConfig = {}, writeFactor?: number): ModelPrice | undefined {
   if (model.input_usd_per_mtok === undefined || model.output_usd_per_mtok === undefined) return undefined;
   return {
     input_mtok: model.input_usd_per_mtok,
     cache_read_mtok: model.cached_input_usd_per_mtok,
-    cache_write_mtok: model.cache_write_usd_per_mtok,
+    cache_write_mtok: model.cache_write_usd_per_mtok ?? (writeFactor && writeFactor * model.input_usd_per_mtok),
     output_mtok: model.output_usd_per_mtok,
   };
 }

@@ -8,6 +8,11 @@ export interface Surcharge {
   cacheWriteFactor: number;
 }
 
+/** OpenAI's models from GPT-5.6, which charge for what they write to their cache. */
+export const CHARGES_FOR_WRITES = /gpt-(5\.([6-9]|\d\d)|[6-9])/;
+/** Multiples of the input rate for writing a cache, for five minutes and for an hour. */
+export const WRITE_FACTORS = { usual: 1.25, hour: 2 };
+
 /** Params that change the rates, with each value whose price is known. */
 const SURCHARGES: ({ param: string; value: string; models?: RegExp } & Partial<Surcharge>)[] = [
   { param: 'inference_geo', value: 'global' },
@@ -15,7 +20,7 @@ const SURCHARGES: ({ param: string; value: string; models?: RegExp } & Partial<S
   { param: 'speed', value: 'standard' },
   { param: 'speed', value: 'fast', models: /claude-opus-(4[-.]8|5(?![-.]\d\b))/, factor: 2 },
   { param: 'cache_control.ttl', value: '5m' },
-  { param: 'cache_control.ttl', value: '1h', cacheWriteFactor: 2 },
+  { param: 'cache_control.ttl', value: '1h', cacheWriteFactor: WRITE_FACTORS.hour },
   { param: 'prompt_cache_options.ttl', value: '30m' },
   { param: 'prompt_cache_options.ttl', value: '12h', cacheWriteFactor: 2.5 },
 ];

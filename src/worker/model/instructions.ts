@@ -1,4 +1,5 @@
 import { stringifyJson } from '../../shared/domain/json.js';
+import type { Message } from '../../shared/domain/messages.js';
 import type { ModelRequest } from '../agent/model-port.js';
 
 export const SCHEMA_PREAMBLE =
@@ -8,4 +9,10 @@ export const SCHEMA_PREAMBLE =
 export function instructionsOf({ instructions, outputSchema }: ModelRequest): string | null {
   if (!outputSchema) return instructions;
   return `${instructions ? `${instructions}\n\n` : ''}${SCHEMA_PREAMBLE}${stringifyJson(outputSchema)}`;
+}
+
+/** The messages, with the instructions as the first. */
+export function promptOf(request: ModelRequest): Message[] {
+  const content = instructionsOf(request);
+  return content ? [{ role: 'system', content }, ...request.messages] : [...request.messages];
 }

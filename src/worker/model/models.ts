@@ -4,8 +4,11 @@ import type { Config, ProviderConfig } from '../../shared/config/config.js';
 import { splitModel } from '../../shared/pricing/prices.js';
 import type { Model } from '../agent/model-port.js';
 import { openConnections } from '../connections.js';
+import { cachePlannerFor } from './cache/cache-planner.js';
 import { chatProtocol } from './chat/protocol.js';
 import { demoFetch } from './demo/demo-server.js';
+import { GatewayModel } from './gateway-model.js';
+import { messagesProtocol } from './messages/protocol.js';
 import type { Protocol } from './protocol.js';
 import { type Provider, ProviderModel } from './provider-model.js';
 import { RefusedFields } from './refused-fields.js';
@@ -13,26 +16,26 @@ import { responsesProtocol } from './responses/protocol.js';
 import { headersFor, ProviderClient } from './transport/provider-client.js';
 import { undiciFetch } from './transport/undici-fetch.js';
 
-const PROTOCOLS: Record<ProviderConfig['api'], Protocol> = { chat: chatProtocol, responses: responsesProtocol };
+const PROTOCOLS: Record<ProviderConfig['api'], Protocol> = {
+  chat: chatProtocol,
+  responses: responsesProtocol,
+  messages: messagesProtocol,
+};
 
 /** Every model of the providers that are switched on, over one pool of connections. */
 export class Models {
   private readonly dispatcher: Dispatcher;
   private readonly providers = new Map<string, Provider>();
+  private readonly gateways = new Map<string, { chat: Provider; isChatOnly: boolean }>();
 
   constructor(private readonly config: Config) {
     this.dispatcher = openConnections(config);
     for (const [name, provider] of config.providers) {
-      const protocol = PROTOCOLS[provider.api];
-      const headers = headersFor(protocol.headers(provider), provider.headers);
-      const fetch = provider.base_url === DEMO_BASE_URL ? demoFetch : undiciFetch(this.dispatcher, headers);
-      this.providers.set(name, {
-        name,
-        config: provider,
-        protocol,
-        client: new ProviderClient(provider.base_url, fetch),
-        refusedFields: new RefusedFields(provider.base_url),
-        secrets: config.secrets,
+      this.providers.set(name, this.open(name, provider));
+      if (!provider.may_be_chat_only) continue;
+      this.gateways.set(name, {
+        chat: this.open(name, { ...provider, api: 'chat', caching: false }),
+        isChatOnly: false,
       });
     }
   }
@@ -41,11 +44,29 @@ export class Models {
   get(model: string): Model | null {
     const { provider: providerName, name } = splitModel(model, this.config);
     const provider = this.providers.get(providerName);
-    return provider ? new ProviderModel(provider, name) : null;
+    if (!provider) return null;
+    const own = new ProviderModel(provider, name);
+    const gateway = this.gateways.get(providerName);
+    return gateway ? new GatewayModel(own, new ProviderModel(gateway.chat, name), gateway) : own;
   }
 
   /** Ends any call that is still in flight. */
   close(): Promise<void> {
     return this.dispatcher.destroy();
+  }
+
+  private open(name: string, config: ProviderConfig): Provider {
+    const protocol = PROTOCOLS[config.api];
+    const headers = headersFor(protocol.headers(config), config.headers);
+    const fetch = config.base_url === DEMO_BASE_URL ? demoFetch : undiciFetch(this.dispatcher, headers);
+    return {
+      name,
+      config,
+      protocol,
+      client: new ProviderClient(config.base_url, fetch),
+      refusedFields: new RefusedFields(config.base_url),
+      cachePlanner: cachePlannerFor(config),
+      secrets: this.config.secrets,
+    };
   }
 }

@@ -1,6 +1,7 @@
 import type { ProviderConfig } from '../../shared/config/config.js';
 import type { AssistantMessage, JsonObject } from '../../shared/domain/messages.js';
 import type { Billing, ModelRequest } from '../agent/model-port.js';
+import type { CachePlan } from './cache/marks.js';
 
 /** One wire format. It only translates, so a call can travel by itself or as a line of a provider's batch. */
 export interface Protocol {
@@ -10,6 +11,10 @@ export interface Protocol {
   body(call: Call): JsonObject;
   /** The fields of this body that the protocol can do without, should the provider refuse them. */
   spareFields(body: JsonObject): string[];
+  /** What a refusal in these words shows that this one job must do without. */
+  refusedOfJob?(said: string, call: Call): string | undefined;
+  /** Where a cap must be sent: the one to try for a call that has none. */
+  requiredCap?(model: string): number;
   /** A smaller output cap is sent as this. */
   leastCap: number;
   /** A route that counts a call's input tokens. */
@@ -30,6 +35,7 @@ export interface Call {
   stream: boolean;
   /** Spare fields that this model does not take. */
   refusedFields: ReadonlySet<string>;
+  cache?: CachePlan;
 }
 
 /** Puts a stream's events together as the body of a plain reply. */

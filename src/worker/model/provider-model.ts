@@ -1,6 +1,8 @@
 import type { ProviderConfig } from '../../shared/config/config.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import type { Model, ModelFailure, ModelReply, ModelRequest } from '../agent/model-port.js';
+import type { CachePlanner } from './cache/cache-planner.js';
+import { Concessions } from './concessions.js';
 import { troubleThrown } from './faults/thrown.js';
 import { type Trouble, toFailure } from './faults/trouble.js';
 import { LiveText, replyWithoutSecrets } from './hide-secrets.js';
@@ -8,6 +10,7 @@ import { outcomeOf } from './outcome.js';
 import type { Call, Protocol } from './protocol.js';
 import type { RefusedFields } from './refused-fields.js';
 import { type Heard, requestIdIn } from './request-id.js';
+import { stamped, transcriptFor } from './stamp.js';
 import { startDeadline } from './transport/deadline.js';
 import type { ProviderClient } from './transport/provider-client.js';
 import { isStream, readBody, readStream } from './transport/read-body.js';
@@ -19,6 +22,7 @@ export interface Provider {
   protocol: Protocol;
   client: ProviderClient;
   refusedFields: RefusedFields;
+  cachePlanner: CachePlanner | undefined;
   secrets: readonly string[];
 }
 
@@ -35,34 +39,37 @@ const ENDED_EARLY: Trouble = {
 
 /** A provider's model, as one run of a job calls it. */
 export class ProviderModel implements Model {
-  /** The refused fields, while this run tries doing without one more than its provider is known to refuse. */
-  private onTrial: ReadonlySet<string> | undefined;
+  private readonly concessions: Concessions;
+  private readonly author: string;
 
   constructor(
     private readonly provider: Provider,
     private readonly name: string,
-  ) {}
+  ) {
+    this.concessions = new Concessions(provider.protocol, provider.refusedFields, name);
+    this.author = `${provider.config.api} ${provider.name}:${name}`;
+  }
 
   async call(
     request: ModelRequest,
     signal: AbortSignal,
     onText?: (text: string) => void,
   ): Promise<ModelReply | ModelFailure> {
-    const { name, protocol, refusedFields, secrets } = this.provider;
-    const call = this.callOf(request, onText !== undefined);
+    const { name, protocol, cachePlanner, secrets } = this.provider;
+    const cached = cachePlanner && (await cachePlanner.begin(this.author, request, signal));
+    const call = { ...this.callOf(request, onText !== undefined), cache: cached?.plan };
     const body = protocol.body(call);
     const heard: Heard = {};
     const outcome = signal.aborted ? NOT_CALLED : await this.sendInTime(call, body, heard, signal, onText);
+    cached?.end('message' in outcome ? outcome : undefined);
     const requestId = requestIdIn(heard, secrets);
     if ('message' in outcome) {
-      if (this.onTrial) refusedFields.learn(this.name, this.onTrial);
-      this.onTrial = undefined;
-      return { ...replyWithoutSecrets(outcome, secrets), requestId };
+      this.concessions.confirm();
+      const reply = replyWithoutSecrets(outcome, secrets);
+      return { ...reply, message: stamped(reply.message, { author: this.author, ...cached?.stamp }), requestId };
     }
-    const spare = outcome.fieldsNamed && protocol.spareFields(body);
-    const refused = outcome.fieldsNamed?.find((field) => spare?.includes(field) && !call.refusedFields.has(field));
-    if (refused) this.onTrial = new Set(call.refusedFields).add(refused);
-    return { ...toFailure(refused ? { ...outcome, fault: 'field_refused' } : outcome, name, secrets), requestId };
+    const mayMend = this.concessions.concede(outcome, call, body, request.maxOutputTokens !== null);
+    return { ...toFailure(mayMend ? { ...outcome, fault: 'field_refused' } : outcome, name, secrets), requestId };
   }
 
   async countInput(request: ModelRequest, signal: AbortSignal): Promise<number | null> {
@@ -81,8 +88,13 @@ export class ProviderModel implements Model {
     }
   }
 
-  private callOf(request: ModelRequest, stream: boolean): Call {
-    const refusedFields = this.onTrial ?? this.provider.refusedFields.of(this.name);
+  private callOf(given: ModelRequest, stream: boolean): Call {
+    const request = {
+      ...given,
+      messages: transcriptFor(this.author, given.messages),
+      maxOutputTokens: given.maxOutputTokens ?? this.concessions.requiredCap,
+    };
+    const refusedFields = this.concessions.refusedFields();
     return { provider: this.provider.config, model: this.name, request, stream, refusedFields };
   }
 

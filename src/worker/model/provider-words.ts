@@ -150,4 +150,5 @@ export const WAIT = /(?:try again|retry) (?:in|after) ((?:[\d.]{1,12} ?(?:ms|h|m
 export const REFUSED_FIELDS: { field: string; address?: RegExp; model?: RegExp }[] = [
   { field: 'stream_options', address: /^[^/]+\/\/[^/]+\.mistral\.ai\b/ },
   { field: 'include', model: /gpt-[34]/ },
+  { field: 'block_binding', model: /claude-(3|[a-z]+-4|[a-z]+-5(?![-.]\d\b))/ },
 ];

@@ -1,4 +1,5 @@
 import { billingOf } from '../openai-style/billing.js';
+import { withCacheFields } from '../openai-style/caching.js';
 import { complaintIn } from '../openai-style/complaint.js';
 import { bearerHeaders } from '../openai-style/request.js';
 import type { Protocol } from '../protocol.js';
@@ -10,7 +11,7 @@ import { ChatCollector } from './stream.js';
 export const chatProtocol: Protocol = {
   path: '/chat/completions',
   headers: bearerHeaders,
-  body: chatBody,
+  body: (call) => chatBody(withCacheFields(call)),
   spareFields: spareChatFields,
   leastCap: 1,
   collector: (onText) => new ChatCollector(onText),

@@ -52,7 +52,7 @@ function costOf(usage: JsonObject): number | undefined {
   return usage.is_byok ? (cost ?? 0) + (usd(objectOr(usage.cost_details).upstream_inference_cost) ?? 0) : cost;
 }
 
-function count(value: unknown): number | undefined {
+export function count(value: unknown): number | undefined {
   const tokens = amountOr(value, MAX_CREDIBLE_TOKENS);
   return tokens && Math.ceil(tokens);
 }

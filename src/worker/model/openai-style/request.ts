@@ -1,9 +1,10 @@
 import type { ProviderConfig } from '../../../shared/config/config.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
 import type { Call } from '../protocol.js';
+import { objectOr } from '../untrusted-json.js';
 
 /** Params that ask for nothing that a job's result would show. */
-const HINTS = ['seed', 'prediction', 'logprobs', 'top_logprobs'];
+const HINTS = ['seed', 'prediction', 'logprobs', 'top_logprobs', 'prompt_cache_key'];
 
 export function bearerHeaders({ api_key }: ProviderConfig): Record<string, string> {
   return api_key ? { authorization: `Bearer ${api_key}` } : {};
@@ -21,5 +22,6 @@ export function paramsOf({ request, refusedFields }: Call): JsonObject {
 /** A server that does not know of tiers has only the standard one. */
 export function spareParams(params: JsonObject): string[] {
   const hints = HINTS.filter((name) => params[name] !== undefined);
+  if (objectOr(params.prompt_cache_options).mode) hints.push('prompt_cache_options', 'prompt_cache_breakpoint');
   return params.service_tier === 'default' ? [...hints, 'service_tier'] : hints;
 }

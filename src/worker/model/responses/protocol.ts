@@ -1,4 +1,5 @@
 import { billingOf } from '../openai-style/billing.js';
+import { withCacheFields } from '../openai-style/caching.js';
 import { complaintIn } from '../openai-style/complaint.js';
 import { bearerHeaders } from '../openai-style/request.js';
 import type { Protocol } from '../protocol.js';
@@ -9,7 +10,7 @@ import { ResponsesCollector } from './stream.js';
 export const responsesProtocol: Protocol = {
   path: '/responses',
   headers: bearerHeaders,
-  body: responsesBody,
+  body: (call) => responsesBody(withCacheFields(call)),
   spareFields: spareResponsesFields,
   leastCap: LEAST_CAP,
   counting: { path: '/responses/input_tokens', body: countBody, read: (body) => body.input_tokens },

@@ -90,11 +90,12 @@ function itemsOf(message: Message): JsonObject[] {
 }
 
 function partOf(part: JsonObject): JsonObject {
-  if (part.type === 'text') return { type: 'input_text', text: part.text };
-  if (part.type === 'file') return { type: 'input_file', ...objectOr(part.file) };
+  const { prompt_cache_breakpoint } = part;
+  if (part.type === 'text') return { type: 'input_text', text: part.text, prompt_cache_breakpoint };
+  if (part.type === 'file') return { type: 'input_file', ...objectOr(part.file), prompt_cache_breakpoint };
   if (part.type !== 'image_url') return part;
   const { url = part.image_url, detail = 'auto' } = objectOr(part.image_url);
-  return { type: 'input_image', image_url: url, detail };
+  return { type: 'input_image', image_url: url, detail, prompt_cache_breakpoint };
 }
 
 /** The kept items give the order and the reasoning. Calls come from `tool_calls`, whose ids the results refer to. */

@@ -16,16 +16,20 @@ const USUAL_HEADERS = {
   'accept-encoding': 'identity',
   'user-agent': 'stipend',
 };
+const BETAS = 'anthropic-beta';
 /** JSON escapes a surrogate only where its other half is missing. An escaped backslash is matched to be passed over. */
 const LONE_SURROGATE = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
 
-/** A configured header replaces the protocol's of the same name, in whatever case it is written. */
+/** A configured header replaces the protocol's of the same name, in whatever case it is written. Betas add up. */
 export function headersFor(
   protocol: Record<string, string>,
   configured: Record<string, string> = {},
 ): Record<string, string> {
   const given = Object.entries(configured).map(([name, value]) => [name.toLowerCase(), value]);
-  return { ...USUAL_HEADERS, ...protocol, ...Object.fromEntries(given) };
+  const headers = { ...USUAL_HEADERS, ...protocol, ...Object.fromEntries(given) };
+  if (protocol[BETAS] && headers[BETAS] && !headers[BETAS].includes(protocol[BETAS]))
+    headers[BETAS] += `,${protocol[BETAS]}`;
+  return headers;
 }
 
 /** The openai client, bound to one provider's address. The key travels in the headers of `fetch`. */

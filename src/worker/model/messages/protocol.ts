@@ -1,0 +1,34 @@
+import { complaintIn } from '../openai-style/complaint.js';
+import { bearerHeaders } from '../openai-style/request.js';
+import type { Protocol } from '../protocol.js';
+import { objectOr } from '../untrusted-json.js';
+import { messagesBilling, readMessage } from './reply.js';
+import { countBody, messagesBody, refusedOfJob } from './request.js';
+import { MessagesCollector } from './stream.js';
+
+const BEFORE_CLAUDE_4_6 = /claude-(3|[a-z]+-4-([015]|\d{8})\b)/;
+
+export const messagesProtocol: Protocol = {
+  path: '/messages',
+  headers: (provider) => ({
+    ...(provider.api_key && { 'x-api-key': provider.api_key }),
+    ...(provider.may_be_chat_only && bearerHeaders(provider)),
+    'anthropic-version': '2023-06-01',
+    'anthropic-beta': 'thinking-binding-controls-2026-08-01',
+  }),
+  body: messagesBody,
+  spareFields: (body) => (objectOr(body.thinking).block_binding ? ['block_binding'] : []),
+  refusedOfJob,
+  leastCap: 1,
+  requiredCap: (model) => (BEFORE_CLAUDE_4_6.test(model) ? 64_000 : 128_000),
+  counting: {
+    path: '/messages/count_tokens',
+    body: countBody,
+    // The count is an estimate, which the bill can pass by a little.
+    read: ({ input_tokens: tokens }) => typeof tokens === 'number' && tokens > 0 && Math.ceil(tokens * 1.02) + 64,
+  },
+  collector: (onText) => new MessagesCollector(onText),
+  read: readMessage,
+  complaint: complaintIn,
+  billing: messagesBilling,
+};
