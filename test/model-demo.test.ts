@@ -78,3 +78,12 @@ test.concurrent('it streams, keeps to the cap and leaves tools alone when they a
 test('there is one simulated model', async () => {
   expect(await models.get('demo:other').call(requestWith(), signal)).toMatchObject({ fault: 'this_job' });
 });
+
+test.concurrent('it counts a long start as cached from the second turn', async () => {
+  const first = [{ role: 'user', content: 'Go.' }];
+  const second = [...first, { role: 'assistant', content: 'Done.' }, ...first];
+  const long = 'Be exact. '.repeat(800);
+  const requests = [{ instructions: long }, { messages: second }, { instructions: long, messages: second }];
+  const replies = await Promise.all(requests.map((fields) => demo.call(requestWith(fields), signal)));
+  expect(replies.map(({ usage }) => Math.round((10 * usage.cached) / usage.input))).toEqual([0, 0, 10]);
+});

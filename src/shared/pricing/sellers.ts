@@ -40,7 +40,7 @@ const TERMS: Record<string, Terms> = {
   'x-ai': { unboundedModels: /-multi-agent/ },
   groq: { unboundedModels: /compound/ },
   ollama: { flat: { card: {}, exceptModels: /:(.*-)?cloud$/i, exceptHosts: /(^|\.)ollama\.com$/ } },
-  demo: { flat: { card: { input_mtok: 2, output_mtok: 10 }, exceptModels: /^(?!agent$)/ } },
+  demo: { flat: { card: { input_mtok: 2, cache_read_mtok: 0.2, output_mtok: 10 }, exceptModels: /^(?!agent$)/ } },
 };
 
 /** Who bills a provider's calls. */

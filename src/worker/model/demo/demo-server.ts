@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { parseJson } from '../../../shared/domain/json.js';
+import { parseJson, stringifyJson } from '../../../shared/domain/json.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
 import type { Fetch } from '../transport/undici-fetch.js';
 import { type DemoRequest, hashOf, nextMove } from './demo-agent.js';
 
 const CHARACTERS_PER_TOKEN = 4;
+const LEAST_CACHED_TOKENS = 1024;
 const MS_BETWEEN_CHUNKS = 5;
 
 /** A simulated Chat Completions server, reached through the same client code as a real one. */
@@ -31,7 +32,11 @@ export const demoFetch: Fetch = async (_url, init = {}) => {
   };
   const message = tool ? { tool_calls: [call] } : { content: written };
   const finish_reason = written !== text ? 'length' : tool ? 'tool_calls' : 'stop';
-  const usage = { prompt_tokens: tokensIn(sent), completion_tokens: tokensIn(written) };
+  const usage = {
+    prompt_tokens: tokensIn(sent),
+    prompt_tokens_details: { cached_tokens: cachedTokens(request) },
+    completion_tokens: tokensIn(written),
+  };
   if (!request.stream) return Response.json({ choices: [{ message, finish_reason }], usage });
 
   const deltas = tool ? [message] : written.split(/(?<= )/).map((content) => ({ content }));
@@ -45,6 +50,13 @@ async function* eventStream(chunks: JsonObject[], signal: AbortSignal | undefine
     await sleep(MS_BETWEEN_CHUNKS, undefined, { signal });
   }
   yield Buffer.from('data: [DONE]\n\n');
+}
+
+/** What the job's last turn sent is taken to be in the cache. */
+function cachedTokens({ tools, messages }: DemoRequest): number {
+  const lastReply = messages.findLastIndex(({ role }) => role === 'assistant');
+  const tokens = lastReply < 0 ? 0 : tokensIn(stringifyJson([tools, messages.slice(0, lastReply)]));
+  return tokens < LEAST_CACHED_TOKENS ? 0 : tokens;
 }
 
 function tokensIn(text: string): number {
