@@ -3,32 +3,38 @@ import { TRIMMED } from '../src/worker/agent/trim-context.js';
 import { startEndpoint, workOn } from './support/jobs.js';
 import { MODEL, startPool } from './support/pool.js';
 import { type Call, type Reply, startStandIn } from './support/stand-in.js';
+import { errorOf, startCachingStandIn } from './support/stand-in-caching.js';
 
 const PRICE = { input_usd_per_mtok: 2, output_usd_per_mtok: 10 };
 const WINDOW = 100_000;
 const APIS = ['chat', 'responses'];
 const PAGE = 'Some words. '.repeat(1700);
 
-const [tool, other] = await Promise.all([startEndpoint(), startStandIn()]);
+const CLAUDE = 'claude:claude-sonnet-5-5';
+const CACHE_PRICE = { ...PRICE, cached_input_usd_per_mtok: 0.2, cache_write_usd_per_mtok: 2.5 };
+
+const [tool, other, claude] = await Promise.all([startEndpoint(), startStandIn(), startCachingStandIn()]);
 const pool = await startPool({
   config: {
     providers: {
       ...Object.fromEntries(APIS.map((api) => [api, { base_url: other.url, api }])),
       down: { base_url: other.url, outage_seconds: 1 },
+      claude: { base_url: claude.url, api: 'messages' },
       busy: { base_url: other.url },
     },
-    models: Object.fromEntries(
-      APIS.flatMap((api) => [
+    models: Object.fromEntries([
+      [CLAUDE, { ...CACHE_PRICE, context_tokens: WINDOW }],
+      ...APIS.flatMap((api) => [
         [`${api}:m`, PRICE],
         [`${api}:known`, { ...PRICE, context_tokens: WINDOW }],
       ]),
-    ),
+    ]),
     tools: { read: { http: tool.url, idempotent: true } },
   },
 });
 const { standIn } = pool;
 const { run, runBatch, resume, messages } = workOn(pool);
-afterAll(() => Promise.all([pool.stop(), other.close(), tool.close()]));
+afterAll(() => Promise.all([pool.stop(), other.close(), claude.close(), tool.close()]));
 beforeEach(() => {
   tool.reset(() => PAGE);
   other.reset(() => ({}));
@@ -58,6 +64,18 @@ describe('trimming', () => {
     expect(new Set(other.calls.map(notes)).size).toBe(4);
     const results = (await messages(job)).filter(({ role }) => role === 'tool');
     expect(results.map(({ content }) => content === PAGE)).toEqual(Array(39).fill(true));
+  });
+
+  test('does so over messages, where thinking is bound to the history, and keeps the cache useful', async () => {
+    claude.reset((turn) => ({ thinking: 'Hm.', tool: turn < 40 ? 'read' : undefined }));
+    const job = await run({ model: CLAUDE, tools, budget: { usd: 10 } });
+    expect(claude.rejections).toEqual([]);
+    expect(job).toMatchObject({
+      status: 'completed',
+      usage: { turns: 40, context_trims: 3 },
+      spent: { usd: claude.billNanos / 1e9 },
+    });
+    expect(claude.billNanos / claude.listNanos).toBeLessThan(0.3);
   });
 
   test('follows a refusal, and is in time from then on', async () => {
@@ -142,6 +160,29 @@ describe('a fallback', () => {
     expect([other.callCount, standIn.rejections, standIn.calls.map(({ turn }) => turn)]).toEqual([2, [], [2, 3]]);
     const paid = async () => (await pool.get(`/v1/jobs/${job.id}/calls`)).body.data.map(({ model }) => model);
     await expect.poll(paid, { timeout: 20_000 }).toEqual([`${api}:m`, MODEL, MODEL]);
+  });
+
+  test.each(APIS)('goes from %s to messages and back, with reasoning on both sides', async (api) => {
+    const noCredit = { status: 402, raw: errorOf('billing_error', 'Your credit balance is too low.') };
+    other.reset((call) => (call.turn === 2 ? NO_CREDIT : reads(5)(call)));
+    claude.reset((turn) => (turn < 4 ? { thinking: 'Hm.', tool: 'read' } : noCredit));
+    const fields = { model: `${api}:m`, fallback_models: [CLAUDE, `${api}:known`], tools: ['read'] };
+    const job = await run({ ...fields, budget: { usd: 1 } });
+    expect([...other.rejections, ...claude.rejections]).toEqual([]);
+    expect(other.calls.at(-1).text).not.toContain('Hm.');
+    expect(job).toMatchObject({
+      status: 'completed',
+      answered_by: `${api}:known`,
+      usage: { turns: 5 },
+      spent: { usd: (other.billNanos + claude.billNanos) / 1e9 },
+    });
+  });
+
+  test('over messages takes a transcript with empty replies', async () => {
+    other.reset(() => ({ text: '' }));
+    claude.reset();
+    const job = await run({ model: 'chat:m', fallback_models: [CLAUDE] });
+    expect(job).toMatchObject({ output: 'Done.', answered_by: CLAUDE });
   });
 
   test('is counted under its own name in the metrics', async () => {
