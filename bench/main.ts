@@ -2,6 +2,7 @@ import { cpus } from 'node:os';
 import setUp from '../test/support/global-setup.js';
 import { millionRows, smallRedis } from './scenarios/archive.js';
 import { sharing, upload } from './scenarios/batches.js';
+import { caching } from './scenarios/caching.js';
 import { compare } from './scenarios/compare.js';
 import { customerBudgets, idleCustomers, monthReport } from './scenarios/customers.js';
 import { failures, toolOutage } from './scenarios/failures.js';
@@ -28,6 +29,7 @@ const SCENARIOS: Record<string, () => Promise<void>> = {
   'small-redis': smallRedis,
   'million-rows': millionRows,
   fairness,
+  caching,
   sharing,
   'customer-budgets': customerBudgets,
   'idle-customers': idleCustomers,

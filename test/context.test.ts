@@ -196,6 +196,16 @@ describe('a fallback', () => {
     await expect.poll(() => turnsOf(MODEL), { timeout: 20_000 }).toBe(before + 3);
   });
 
+  test("does not teach its long replies to the batch's own model", async () => {
+    other.reset(() => NO_CREDIT);
+    standIn.reset(() => ({ outputTokens: 20_000 }));
+    const options = { defaults: { model: 'responses:known', fallback_models }, budget: { usd: 10 }, first: 1 };
+    const batch = await runBatch(2, options);
+    other.reset(() => ({}));
+    await resume(batch);
+    expect(other.calls[0].cap).toBeLessThan(16_000);
+  });
+
   test('mends an answer that never fits its schema', async () => {
     standIn.reset(() => ({ text: '{"n": 7}' }));
     const job = await run({ model: 'responses:m', fallback_models, output_schema: { required: ['n'] } });

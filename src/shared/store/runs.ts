@@ -2,11 +2,11 @@ import type { BreakerFailure, HeldCall, Report, Settlement } from '../domain/cal
 import type { Counts } from '../domain/log.js';
 import type { Nanos } from '../domain/money.js';
 import type { JobStatus, StopReason } from '../domain/status.js';
-import type { JobTerms } from './records.js';
+import type { JobRecord, JobTerms } from './records.js';
 import type { ScriptRunner } from './script-runner.js';
 
 /** What every script of a run carries: its fence, and whatever the run has done since its last one. */
-export interface RunStep {
+export interface RunStep extends Pick<JobRecord, 'answered_by' | 'reused_from'> {
   job: string;
   token: string;
   seq: number;
@@ -38,7 +38,7 @@ interface Steps {
     reply: StepReply<
       | [word: 'held', cap: number, usd: Nanos, tokens: number, isProbe: 0 | 1]
       | [word: 'over_budget', detail: string]
-      | ['parked' | 'later' | 'count' | 'unbounded' | 'wrap_up']
+      | ['parked' | 'later' | 'count' | 'unbounded' | 'wrap_up' | 'down']
     >;
   };
   'back-off': {

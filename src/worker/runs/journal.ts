@@ -3,7 +3,6 @@ import type { BreakerFailure, HeldCall, Report, Settlement } from '../../shared/
 import type { Conversation } from '../../shared/domain/conversation.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { addCounts, type Step } from '../../shared/domain/log.js';
-import type { JobRecord } from '../../shared/store/records.js';
 import type { ReplyTo, RunStep, StepArgs, StepName } from '../../shared/store/runs.js';
 import type { Store } from '../../shared/store/store.js';
 import type { HoldResult, Journal } from '../agent/journal-port.js';
@@ -19,7 +18,7 @@ const PROGRESS: readonly Step['type'][] = [
 ];
 
 /** What has happened since the last script. */
-type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts'> & Pick<JobRecord, 'answered_by' | 'reused_from'>;
+type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts' | 'answered_by' | 'reused_from'>;
 
 /** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
 export class RedisJournal implements Journal {

@@ -12,8 +12,15 @@ end
 
 local FIRST_CAP, LEAST_LEARNED_CAP = 1024, 256
 
+-- A row that another model has taken over says nothing of what its batch's model writes.
+local function writers_like(job)
+  local peers = peers_of(job)
+  return peers.label == job.label and peers or profile_of(job)
+end
+
 local function learned_cap(job)
-  return math.ceil(peers_of(job).cap or (job.row and profile_of(records[job.batch]).cap) or FIRST_CAP)
+  local writers = writers_like(job)
+  return math.ceil(writers.cap or (writers.kind == 'batch' and profile_of(writers).cap) or FIRST_CAP)
 end
 
 -- Few steps, since each is a reply that was paid for and thrown away.
@@ -52,9 +59,9 @@ local function learn_call(job, used, was_cut)
   touch(peers)
   costs.calls, costs.usd, costs.tokens = costs.calls + 1, costs.usd + used.cost, costs.tokens + used.input + used.output
   if used.input == 0 then return end
-  local cap = learned_cap(job)
-  learn_cap(peers_of(job), cap, used.output, was_cut)
-  if job.row then learn_cap(profile_of(peers), cap, used.output, was_cut) end
+  local cap, writers = learned_cap(job), writers_like(job)
+  learn_cap(writers, cap, used.output, was_cut)
+  if writers.kind == 'batch' then learn_cap(profile_of(writers), cap, used.output, was_cut) end
 end
 
 local function learn_ending(root)
