@@ -85,7 +85,7 @@ async function writeBatch(tx: Database, { record, spec, about }: Changes['batche
 
 async function writeJobs(tx: Database, jobs: Changes['jobs']): Promise<void> {
   const whole = jobs.flatMap(({ record, content }) =>
-    content ? { ...columnsOf(record), ...content, bytes: content.spec.length + content.output.length } : [],
+    content ? { bytes: content.spec.length + content.output.length, ...content, ...columnsOf(record) } : [],
   );
   await upsert(tx, 'jobs', whole, ['id'], replaced([...JOB_STATE, 'spec', 'output', 'bytes']));
   for (const { record, content } of jobs) {

@@ -80,7 +80,13 @@ export async function newRows(backend: Backend, batch: BatchRecord, numbers: rea
   return records.flatMap((record): Arrival[] => {
     const job = jobs.get(record.id);
     return job
-      ? [{ record: { ...record, ...backend.resolver.termsOf(job) }, spec: packSpec(job.spec, shared), is_new: true }]
+      ? [
+          {
+            record: Object.assign(record, backend.resolver.termsOf(job)),
+            spec: packSpec(job.spec, shared),
+            is_new: true,
+          },
+        ]
       : [];
   });
 }

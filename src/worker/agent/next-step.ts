@@ -15,7 +15,7 @@ export type NextStep = Ending | { kind: 'say'; prompt: Step } | { kind: 'call_mo
 export function nextStep(run: Run): NextStep {
   const { limits } = run.spec;
   const { lastReply, answer, wrapUp, repairs } = run.conversation.invocation;
-  const used = { ...run.conversation.invocation.used, seconds: run.secondsRun() };
+  const used = { seconds: run.secondsRun(), ...run.conversation.invocation.used };
 
   if (lastReply?.finish === 'refusal') return { kind: 'end', reason: 'refusal', detail: describeRefusal(lastReply) };
   if (lastReply?.finish === 'length') return { kind: 'end', reason: 'max_tokens', detail: describeCut(run) };

@@ -31,7 +31,7 @@ export async function runTool(
   const cost_usd = fee ? toUsd(fee) : undefined;
   if (!works) journal.report({ breaker: breakerOf(tool), failure: breakerFailureOf(task, { content, failure }) });
   // A model that is told of an outage answers without the tool, and nobody is watching a batch for such guesses.
-  if (works || !run.inBatch) return void journal.record({ ...toolResult(call, content, failure !== null), cost_usd });
+  if (works || !run.inBatch) return void journal.record({ cost_usd, ...toolResult(call, content, failure !== null) });
 
   const isSurelyOutage =
     failure === 'unreachable' || (failure === 'throttled' && run.toolTries < TRIES_WHILE_THROTTLED);

@@ -57,7 +57,7 @@ export class ProviderModel implements Model {
   ): Promise<ModelReply | ModelFailure> {
     const { name, protocol, cachePlanner, secrets } = this.provider;
     const cached = cachePlanner && (await cachePlanner.begin(this.author, request, signal));
-    const call = { ...this.callOf(request, onText !== undefined), cache: cached?.plan };
+    const call = { cache: cached?.plan, ...this.callOf(request, onText !== undefined) };
     const body = protocol.body(call);
     const heard: Heard = {};
     const outcome = signal.aborted ? NOT_CALLED : await this.sendInTime(call, body, heard, signal, onText);
@@ -66,7 +66,10 @@ export class ProviderModel implements Model {
     if ('message' in outcome) {
       this.concessions.confirm();
       const reply = replyWithoutSecrets(outcome, secrets);
-      return { ...reply, message: stamped(reply.message, { author: this.author, ...cached?.stamp }), requestId };
+      return Object.assign(reply, {
+        message: stamped(reply.message, { author: this.author, ...cached?.stamp }),
+        requestId,
+      });
     }
     const mayMend = this.concessions.concede(outcome, call, body, request.maxOutputTokens !== null);
     return { ...toFailure(mayMend ? { ...outcome, fault: 'field_refused' } : outcome, name, secrets), requestId };

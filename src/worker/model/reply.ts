@@ -34,15 +34,15 @@ export function toReply(draft: Draft, billing: Billing, cap: Cap | null, hasTool
   else message.content ??= '';
 
   const reply = { kind: 'reply', message, malformedCalls, ...billing } as const;
-  if (named === 'refusal') return { ...reply, finish: 'refusal', reason };
+  if (named === 'refusal') return { finish: 'refusal', reason, ...reply };
   if (named === 'context_full' || (named === 'cut' && usage && stoppedAtWindow(usage, cap))) {
-    return { ...reply, finish: 'context_full' };
+    return { finish: 'context_full', ...reply };
   }
-  if (named === 'cut') return { ...reply, finish: 'length' };
+  if (named === 'cut') return { finish: 'length', ...reply };
   // The provider's word is not enough: some say "tool_calls", "stop" or "completed" of what the cap cut off.
-  if (calls.length > 0) return { ...reply, finish: reachedCap && checked.at(-1) === null ? 'length' : 'tool_calls' };
-  if (cap && usage && stoppedAtCap(usage, cap, named !== undefined)) return { ...reply, finish: 'length' };
-  return { ...reply, finish: draft.hidesCuts && usage && fillsWindowExactly(usage) ? 'context_full' : 'stop' };
+  if (calls.length > 0) return { finish: reachedCap && checked.at(-1) === null ? 'length' : 'tool_calls', ...reply };
+  if (cap && usage && stoppedAtCap(usage, cap, named !== undefined)) return { finish: 'length', ...reply };
+  return { finish: draft.hidesCuts && usage && fillsWindowExactly(usage) ? 'context_full' : 'stop', ...reply };
 }
 
 function toolCallOf(call: Draft['calls'][number], json: string): ToolCall {

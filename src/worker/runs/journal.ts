@@ -37,7 +37,7 @@ export class RedisJournal implements Journal {
   ) {}
 
   record(step: Step): void {
-    this.entries.push(stringifyJson({ ...step, at: Date.now() }));
+    this.entries.push(stringifyJson({ at: Date.now(), ...step }));
     this.conversation.apply(step);
     this.unsaved ??= {};
     if (step.type === 'model.reply')

@@ -72,7 +72,6 @@ export async function prepareRun(
   const newMeter = (): InputMeter =>
     new InputMeter(envelopeSize(spec, definitions), providerConfig.input_margin_tokens);
   return {
-    ...control,
     jobId,
     spec,
     modelName,
@@ -98,6 +97,8 @@ export async function prepareRun(
     onText: spec.stream ? (text) => journal.publishText(text) : undefined,
     onOverrun: (billed, held) =>
       log.warn({ job: jobId, model: spec.model, billed, held }, 'A call was billed above its hold.'),
+    // Last, since V8 makes new hidden classes for each object that starts with a spread and then grows.
+    ...control,
   };
 }
 

@@ -13,6 +13,29 @@ export type Send = (args: JsonObject, context: CallContext) => Promise<ToolOutco
 const NOT_SENT: ToolOutcome = { content: 'The call was stopped before it was made.', failure: 'unreachable' };
 const ABORTED: ToolOutcome = { content: 'The call was stopped. It may or may not have taken effect.', failure: 'lost' };
 
+/** `signal` is a property of its own, so that a tool may spread its context into another call's options. */
+class LazyContext implements CallContext {
+  private static readonly signal: PropertyDescriptor = {
+    enumerable: true,
+    get(this: LazyContext): AbortSignal {
+      this.#controller ??= new AbortController();
+      return this.#controller.signal;
+    },
+  };
+
+  declare readonly signal: AbortSignal;
+  #controller: AbortController | undefined;
+
+  constructor(readonly idempotencyKey: string) {
+    Object.defineProperty(this, 'signal', LazyContext.signal);
+  }
+
+  abort(): void {
+    this.#controller ??= new AbortController();
+    this.#controller.abort();
+  }
+}
+
 /**
  * Ends a call at its time-out or when its job aborts, whether or not the tool takes any notice.
  * A controller, a timer and a listener cost more than a quick in-process tool does, so each is made only when needed.
@@ -25,15 +48,9 @@ export function withTimeLimit(timeoutSeconds: number, send: Send): RunnableTool[
 
   return async (args, { signal, idempotencyKey }) => {
     if (signal.aborted) return NOT_SENT;
-    let controller: AbortController | undefined;
+    const context = new LazyContext(idempotencyKey);
     let early: ToolOutcome | undefined;
-    const sent = send(args, {
-      idempotencyKey,
-      get signal(): AbortSignal {
-        controller ??= new AbortController();
-        return controller.signal;
-      },
-    }).then((outcome) => {
+    const sent = send(args, context).then((outcome) => {
       early = outcome;
       return outcome;
     });
@@ -50,8 +67,7 @@ export function withTimeLimit(timeoutSeconds: number, send: Send): RunnableTool[
       };
       const giveUp = (outcome: ToolOutcome): void => {
         finish(outcome);
-        controller ??= new AbortController();
-        controller.abort();
+        context.abort();
       };
       const onAbort = (): void => giveUp(ABORTED);
       const timer = setTimeout(giveUp, timeoutSeconds * 1000, timedOut);

@@ -9,7 +9,7 @@ const OTHER_CAP_FIELD = { max_tokens: 'max_completion_tokens', max_completion_to
 
 export function chatBody(call: Call): JsonObject {
   const { provider, model, request, stream, refusedFields } = call;
-  const body: JsonObject = { ...paramsOf(call), model, messages: messagesOf(call) };
+  const body: JsonObject = Object.assign({}, paramsOf(call), { model, messages: messagesOf(call) });
   if (request.tools.length > 0) body.tools = request.tools;
   if (request.maxOutputTokens !== null) {
     // The cap may change its name, but is never left out: the hold rests on it.
