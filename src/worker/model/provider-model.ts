@@ -11,7 +11,7 @@ import type { Call, Protocol } from './protocol.js';
 import type { RefusedFields } from './refused-fields.js';
 import { type Heard, requestIdIn } from './request-id.js';
 import { stamped, transcriptFor } from './stamp.js';
-import { startDeadline } from './transport/deadline.js';
+import { Deadline } from './transport/deadline.js';
 import type { ProviderClient } from './transport/provider-client.js';
 import { isStream, readBody, readStream } from './transport/read-body.js';
 import { objectOr } from './untrusted-json.js';
@@ -79,9 +79,9 @@ export class ProviderModel implements Model {
     const { client, config, protocol } = this.provider;
     if (signal.aborted || !protocol.counting) return null;
     const { path, body, read } = protocol.counting;
-    const deadline = startDeadline(signal, Math.min(COUNT_TIMEOUT_SECONDS, config.timeout_seconds));
+    const deadline = new Deadline(signal, Math.min(COUNT_TIMEOUT_SECONDS, config.timeout_seconds));
     try {
-      const response = await client.post(path, body(this.callOf(request, false)), deadline.signal);
+      const response = await client.post(path, body(this.callOf(request, false)), deadline);
       const tokens = read(objectOr(await readBody(response)));
       return typeof tokens === 'number' && Number.isSafeInteger(tokens) && tokens > 0 ? tokens : null;
     } catch {
@@ -109,12 +109,12 @@ export class ProviderModel implements Model {
     onText?: (text: string) => void,
   ): Promise<ModelReply | Trouble> {
     const seconds = call.provider.timeout_seconds;
-    const deadline = startDeadline(signal, seconds);
+    const deadline = new Deadline(signal, seconds);
     try {
-      return await this.send(call, body, heard, deadline.signal, onText);
+      return await this.send(call, body, heard, deadline, onText);
     } catch (error) {
       if (signal.aborted) return INTERRUPTED;
-      if (!deadline.signal.aborted) return troubleThrown(error);
+      if (!deadline.aborted) return troubleThrown(error);
       const said = `did not finish its reply within ${seconds} s (timeout_seconds).`;
       return { fault: 'timeout', code: 'timeout', said, mayBeBilled: true };
     } finally {
@@ -126,11 +126,11 @@ export class ProviderModel implements Model {
     call: Call,
     body: JsonObject,
     heard: Heard,
-    signal: AbortSignal,
+    deadline: Deadline,
     onText: (text: string) => void = () => {},
   ): Promise<ModelReply | Trouble> {
     const { client, protocol, secrets } = this.provider;
-    const response = await client.post(protocol.path, body, signal);
+    const response = await client.post(protocol.path, body, deadline);
     const { status, headers } = response;
     heard.headers = headers;
     if (!isStream(response, call.stream)) {

@@ -1,7 +1,7 @@
 import OpenAI, { APIConnectionError } from 'openai';
 import { stringifyJson } from '../../../shared/domain/json.js';
 import type { JsonObject } from '../../../shared/domain/messages.js';
-import { LONGEST_TIMER_MS } from './deadline.js';
+import { type Deadline, LONGEST_TIMER_MS } from './deadline.js';
 import { type Fetch, SendFailed } from './undici-fetch.js';
 
 export interface HttpResponse {
@@ -45,19 +45,19 @@ export class ProviderClient {
       fetch,
       // A retry inside the client would be a second call on one hold.
       maxRetries: 0,
-      // The client's timer stops at the headers. The caller's signal also covers the body.
+      // The client's timer stops at the headers. The caller's deadline also covers the body.
       timeout: LONGEST_TIMER_MS,
       logLevel: 'off',
     });
   }
 
   /** Resolves for any status. */
-  async post(path: string, body: JsonObject, signal: AbortSignal): Promise<HttpResponse> {
+  async post(path: string, body: JsonObject, deadline: Deadline): Promise<HttpResponse> {
     try {
       // llama.cpp hangs up after a stream without saying so. A call sent on that connection would be charged as lost.
-      const fetchOptions = { keepalive: body.stream !== true };
+      const fetchOptions = { keepalive: body.stream !== true, deadline };
       // The client passes bytes on as they are. An object would go through JSON.stringify, which rounds long numbers.
-      const options = { body: Buffer.from(wellFormed(stringifyJson(body))), signal, fetchOptions };
+      const options = { body: Buffer.from(wellFormed(stringifyJson(body))), fetchOptions };
       return (await this.client.post(path, options).asResponse()) as unknown as HttpResponse;
     } catch (error) {
       throw error instanceof APIConnectionError && error.cause instanceof SendFailed ? error.cause.reason : error;

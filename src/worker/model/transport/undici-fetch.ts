@@ -1,6 +1,7 @@
 import { type Dispatcher, request } from 'undici';
+import type { Deadline } from './deadline.js';
 
-export type Fetch = (url: string | URL | Request, init?: RequestInit) => Promise<Response>;
+export type Fetch = (url: string | URL | Request, init?: RequestInit & { deadline?: Deadline }) => Promise<Response>;
 
 /** Carries an error through the openai client, which drops any whose message or cause speaks of a time-out. */
 export class SendFailed extends Error {
@@ -16,7 +17,7 @@ export class SendFailed extends Error {
  * `headers` replace the client's own, to which it adds those of OPENAI_CUSTOM_HEADERS.
  */
 export function undiciFetch(dispatcher: Dispatcher, headers: Record<string, string>): Fetch {
-  return async (url, { method, body, signal, keepalive } = {}) => {
+  return async (url, { method, body, keepalive, deadline: signal } = {}) => {
     const options = { dispatcher, method: method as Dispatcher.HttpMethod, headers, body: body as Buffer, signal };
     const response = await request(url as string, keepalive === false ? { ...options, reset: true } : options).catch(
       (error) => {
