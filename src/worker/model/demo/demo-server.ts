@@ -11,9 +11,9 @@ const MS_BETWEEN_CHUNKS = 5;
 /** A simulated Chat Completions server, reached through the same client code as a real one. */
 export const demoFetch: Fetch = async (_url, init = {}) => {
   const sent = String(init.body);
-  const call = new AbortController();
-  const { signal } = call;
-  init.deadline?.once('abort', () => call.abort());
+  const stopping = new AbortController();
+  const { signal } = stopping;
+  init.deadline?.once('abort', () => stopping.abort());
   const request: DemoRequest = parseJson(sent);
   if (request.model !== 'agent') {
     const message = `The only simulated model is demo:agent, not demo:${request.model}.`;
