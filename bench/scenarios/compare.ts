@@ -8,7 +8,7 @@ import { startRedis } from '../../test/support/redis.js';
 import { cpuSeconds, interleaved, median, redisStats, report } from '../support/measure.js';
 import { answerFor, type Provider, promptFor, type Rig, USD_PER_TURN, withRig } from '../support/rig.js';
 
-const [JOBS, TURNS, SLOTS, ROUNDS] = [3000, 5, 200, 9];
+const [JOBS, TURNS, SLOTS, ROUNDS] = [3000, 5, 200, 5];
 const BASELINE = 'Baseline: BullMQ and the openai client';
 const OTHERS = {
   [BASELINE]: 'baseline',
