@@ -100,7 +100,10 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     const { client } = night.redis;
     await night.strike(async () => {
       await client.set('ballast', Buffer.alloc(40_000_000));
-      const used = Number(/used_memory:(\d+)/.exec(await client.info('memory'))?.[1]);
+      const info = await client.info('memory');
+      const stat = (name: string) => Number(new RegExp(`${name}:(\\d+)`).exec(info)?.[1]);
+      // The append-only file's buffer may still hold the ballast, and does not count against the limit.
+      const used = stat('used_memory') - stat('mem_not_counted_for_evict');
       await client.config('SET', 'maxmemory', Math.round(used / 0.9));
       const refusal = await night.post('/v1/jobs', { prompt: 'One more.' });
       context

@@ -18,7 +18,7 @@ const examplesOf = (page) => Array.from(read(page).matchAll(/^```sh\n(.*?)^```/g
 
 const PRINTS = {
   'README.md': /paused.*"status":"completed"/s,
-  'docs/api.md': /"model":"demo:agent","status":"completed".*"has_more".*limit_turns.*end_turn/s,
+  'docs/api.md': /"model":"demo:agent",.*"status":"completed".*"has_more".*limit_turns.*end_turn/s,
   'docs/batches.md': /forecast.*end_turn.*"status":"finished"/is,
   'docs/customers.md':
     /The customer's budget.*\$50.00 a month.*is completed.*\nacme .*\nglobex .*\nTotal .*\nacme,demo:agent,.*"confirmed":true/s,

@@ -239,10 +239,10 @@ test('an abort closes the connection, and is unbilled only before the call', asy
   expect(await ask({}, 'open', controller.signal)).toMatchObject({ fault: 'aborted', mayBeBilled: false });
 });
 
-test("a call leaves no listener on the job's signal", async () => {
+test("calls share one listener on the job's signal", async () => {
   const { signal } = new AbortController();
-  await ask({}, 'open', signal);
-  expect(getEventListeners(signal, 'abort')).toEqual([]);
+  for (let call = 0; call < 3; call++) await ask({}, 'open', signal);
+  expect(getEventListeners(signal, 'abort')).toHaveLength(1);
 });
 
 test('a redirect is not followed', async () => {

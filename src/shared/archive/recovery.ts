@@ -128,6 +128,7 @@ async function openBatches(tx: Database): Promise<Arrival[]> {
       ...totalsOf(spend),
       output: spend.output,
       cached: spend.cached,
+      // The cursor starts again, and passes over the rows that the archive has as jobs. So a trial pauses once more.
       last_row: kept.total,
       tickets: kept.tickets ?? 1,
       halt: REDIS_WAS_LOST,
@@ -139,7 +140,7 @@ async function openBatches(tx: Database): Promise<Arrival[]> {
   return batches;
 }
 
-async function countRows(tx: Database, { id, total, first }: BatchRecord): Promise<Partial<BatchRecord>> {
+async function countRows(tx: Database, { id, total }: BatchRecord): Promise<Partial<BatchRecord>> {
   const groups = await tx
     .selectFrom('jobs')
     .select(['status', 'stop_reason', 'waits_for', sql<number>`count(*)`.as('count')])
@@ -147,12 +148,6 @@ async function countRows(tx: Database, { id, total, first }: BatchRecord): Promi
     .where('number', 'is not', null)
     .groupBy(['status', 'stop_reason', 'waits_for'])
     .execute();
-  const ofTrial = await tx
-    .selectFrom('jobs')
-    .select(sql<number>`count(*)`.as('count'))
-    .where('batch_id', '=', id)
-    .where('number', '<=', Math.min(first ?? 0, total))
-    .executeTakeFirstOrThrow();
   // To the scripts, zero is a counter that is absent.
   const count = (wanted: (group: (typeof groups)[number]) => boolean, more = 0): number | undefined =>
     groups.filter(wanted).reduce((sum, group) => sum + group.count, more) || undefined;
@@ -163,8 +158,6 @@ async function countRows(tx: Database, { id, total, first }: BatchRecord): Promi
       STOP_REASONS.map((reason) => [`ended_${reason}`, count((group) => group.stop_reason === reason)]),
     ),
     queued: count((group) => group.status === 'queued', unstarted),
-    // The cursor starts again, and passes over the rows that the archive has as jobs. A trial that is over stays so.
-    cursor: first && ofTrial.count >= first ? first : undefined,
     returning: count((group) => group.waits_for === backlogOf(id)),
     unstarted: unstarted || undefined,
   };
