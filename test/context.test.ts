@@ -1,9 +1,11 @@
 import { afterAll, beforeEach, describe, expect, test } from 'vitest';
+import { jobReport } from '../src/cli/client/reports.js';
 import { TRIMMED } from '../src/worker/agent/trim-context.js';
 import { startEndpoint, workOn } from './support/jobs.js';
 import { MODEL, startPool } from './support/pool.js';
 import { type Call, type Reply, startStandIn } from './support/stand-in.js';
 import { errorOf, startCachingStandIn } from './support/stand-in-caching.js';
+import { until } from './support/until.js';
 
 const PRICE = { input_usd_per_mtok: 2, output_usd_per_mtok: 10 };
 const WINDOW = 100_000;
@@ -20,9 +22,12 @@ const pool = await startPool({
       ...Object.fromEntries(APIS.map((api) => [api, { base_url: other.url, api }])),
       down: { base_url: other.url, outage_seconds: 1 },
       claude: { base_url: claude.url, api: 'messages' },
+      openai: { base_url: other.url, api: 'chat', api_key: 'made-up-key' },
+      cached: { base_url: other.url, caching: true },
       busy: { base_url: other.url },
     },
     models: Object.fromEntries([
+      ['cached:m', PRICE],
       [CLAUDE, { ...CACHE_PRICE, context_tokens: WINDOW }],
       ...APIS.flatMap((api) => [
         [`${api}:m`, PRICE],
@@ -33,7 +38,7 @@ const pool = await startPool({
   },
 });
 const { standIn } = pool;
-const { run, runBatch, resume, messages } = workOn(pool);
+const { run, runBatch, resume, messages, cancel, when } = workOn(pool);
 afterAll(() => Promise.all([pool.stop(), other.close(), claude.close(), tool.close()]));
 beforeEach(() => {
   tool.reset(() => PAGE);
@@ -77,6 +82,19 @@ describe('trimming', () => {
     });
     expect(claude.billNanos / claude.listNanos).toBeLessThan(0.3);
   });
+
+  test.each([
+    [13, 0],
+    [16, 1],
+  ])(
+    "leaves GPT-5 all of its input, whatever the reply's cap: %d turns take %d trims",
+    async (turns, context_trims) => {
+      other.reset((call) => ({ ...reads(turns)(call), inputTokens: call.bytes }));
+      const job = await run({ model: 'openai:gpt-5-mini', tools, max_output_tokens: 128_000 });
+      expect(job).toMatchObject({ status: 'completed', usage: { turns, context_trims } });
+      expect(jobReport(job).join().includes('left out 1 time')).toBe(context_trims === 1);
+    },
+  );
 
   test('follows a refusal, and is in time from then on', async () => {
     standIn.reset(within(30_000, reads(16)));
@@ -223,6 +241,13 @@ describe('a fallback', () => {
     const batch = await runBatch(30, { defaults: { model: 'down:m', fallback_models } });
     expect(batch).toMatchObject({ status: 'finished', counts: { completed: 30 } });
     expect(standIn.callCount).toBe(30);
+    expect(batch.usage.fallbacks).toBe(30);
+    expect(jobReport((await rowsOf(batch))[0]).join()).toContain('another model took over 1 time');
+    const warnings = pool
+      .output()
+      .split('\n')
+      .filter((line) => line.includes('Falling back') && line.includes(batch.id));
+    expect(warnings).toHaveLength(1);
   });
 
   test("is not called for a short wait, but for one beyond the provider's outage_seconds", async () => {
@@ -252,7 +277,7 @@ describe('a fallback', () => {
   });
 
   test.each([
-    [['openai:gpt-5'], undefined, 'switched off'],
+    [['mistral:m'], undefined, 'switched off'],
     [[MODEL, 'chat:unpriced'], { usd: 1 }, 'No price'],
     [['chat:sonar'], { tokens: 1000 }, 'no bound'],
   ])('%j is checked at submission', async (models, budget, words) => {
@@ -275,7 +300,7 @@ describe('a fallback', () => {
 test('continue takes another model, which is checked, and bounded afresh', async () => {
   standIn.reset((call) => ({ ...reads(3)(call), inputTokens: call.bytes >> 2 }));
   const job = await run({ tools: ['read'], max_turns: 2, budget: { usd: 1 } });
-  for (const model of ['chat:unpriced', 'openai:gpt-5'])
+  for (const model of ['chat:unpriced', 'mistral:m'])
     expect((await pool.post(`/v1/jobs/${job.id}/continue`, { model })).body.error.param).toBe('model');
   other.reset((call) => ({ inputTokens: call.bytes }));
   expect(await resume(job, { model: 'responses:m' })).toMatchObject({
@@ -284,4 +309,22 @@ test('continue takes another model, which is checked, and bounded afresh', async
     answered_by: 'responses:m',
   });
   expect(pool.output()).not.toContain('above its hold');
+});
+
+test("rows that wait for the cache's writer are not sent after a cancel", async () => {
+  let release = () => {};
+  const released = new Promise<void>((resolve) => {
+    release = resolve;
+  });
+  other.reset(() => released.then(() => ({})));
+  const jobs = Array.from({ length: 8 }, (_, row) => ({ prompt: `Row ${row}` }));
+  const defaults = { model: 'cached:m', instructions: PAGE, max_output_tokens: 100 };
+  const { body: batch } = await pool.post('/v1/batches', { jobs, defaults, budget: { usd: 10 } });
+  const { held } = await when(batch, ({ counts, held }) => counts.running === 8 && held.tokens > 8 * PAGE.length);
+  await until(() => other.callCount === 3);
+  await cancel(batch);
+  await when(batch, (now) => now.held.usd + now.spent.usd < held.usd / 2);
+  release();
+  await when(batch, (now) => now.held.usd === 0 && now.spent.usd === other.billUsd);
+  expect(other.callCount).toBe(3);
 });

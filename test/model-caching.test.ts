@@ -30,7 +30,7 @@ const instructed = (row) => ({ instructions: SHARED, messages: [user(`Row ${row}
 const tools = [toolNamed('look')];
 
 /** Runs jobs side by side on a new worker, checks each hold and the books, and gives the bill as a share of list price. */
-async function shareOfList(name, jobs, fieldsOf, { turns = 1, betweenTurns = () => {}, inTurn = false } = {}) {
+async function shareOfList(name, jobs, fieldsOf, { turns = 1, betweenTurns = (_request) => {}, inTurn = false } = {}) {
   standIn.reset((turn) => ({ tool: turn < turns ? 'look' : undefined, delayMs: turn === 1 ? 10 : 0 }));
   const models = new Models(config);
   const { price } = prices.of(name);
@@ -45,7 +45,7 @@ async function shareOfList(name, jobs, fieldsOf, { turns = 1, betweenTurns = () 
       expect(cost).toBeLessThanOrEqual(held.inputNanos + usage.output * held.nanosPerOutputToken);
       spent += cost;
       request.messages.push(message, { role: 'tool', tool_call_id: message.tool_calls?.[0].id, content: SHARED });
-      betweenTurns();
+      betweenTurns(request);
     }
   }
   const running = [];
@@ -114,4 +114,39 @@ test('a row that is tried again shares nothing with itself, and a failed writer 
   standIn.reset();
   expect((await send(unique(0))).usage.cache_write).toBe(0);
   await models.close();
+});
+
+const templated = (row) => ({ messages: [user(`${SHARED}Row ${row}`)], tools });
+
+test('rows with a tool read the template that they share, on both of their turns', async () => {
+  expect(await shareOfList(GPT, 20, templated)).toBeLessThan(0.45);
+  expect(await shareOfList(GPT, 20, templated, { turns: 2 })).toBeLessThan(0.65);
+});
+
+test('before GPT-5.6, only a shared start has a key, which its job then keeps', async () => {
+  const models = new Models(config);
+  standIn.reset(() => ({ tool: 'look' }));
+  const keys = [];
+  for (let row = 0; row < 4; row++) {
+    const request = requestWith(templated(row));
+    for (let turn = 0; turn < 2; turn++) {
+      const { message } = await models.get('openai:gpt-5-mini').call(request, signal);
+      request.messages.push(message, { role: 'tool', tool_call_id: message.tool_calls[0].id, content: 'found' });
+      keys.push(standIn.last.body.prompt_cache_key);
+    }
+  }
+  await models.close();
+  // Each minute starts again from the same key.
+  expect(keys).toEqual([...Array(4).fill(undefined), ...Array(4).fill(expect.stringMatching(/-0$/))]);
+  expect(new Set(keys).size).toBe(2);
+});
+
+test.each([CLAUDE, GPT])('a job whose every turn is trimmed stops paying %s to write', async (name) => {
+  function betweenTurns(request) {
+    const seen = request.messages.at(-3);
+    if (seen?.role === 'tool')
+      Object.assign(request, { wasTrimmed: true }).messages.splice(-3, 1, { ...seen, content: 'Gone.' });
+  }
+  const fieldsOf = () => ({ messages: [user('Go.')], tools });
+  expect(await shareOfList(name, 1, fieldsOf, { turns: 12, betweenTurns })).toBeLessThan(1.05);
 });

@@ -1,6 +1,7 @@
-import { afterAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { withoutResponseItems } from '../src/shared/domain/conversation.js';
 import { Models } from '../src/worker/model/models.js';
+import { startEndpoint } from './support/jobs.js';
 import { configWith, requestWith, toolNamed } from './support/model-setup.js';
 import { startStandIn } from './support/stand-in.js';
 import { errorOf, startCachingStandIn } from './support/stand-in-caching.js';
@@ -88,7 +89,7 @@ test('a request in Chat Completions form is translated', async () => {
   });
   expect(standIn.last.headers).toMatchObject({
     'x-api-key': 'made-up-key',
-    'anthropic-beta': 'mine,thinking-binding-controls-2026-08-01',
+    'anthropic-beta': 'mine',
   });
 });
 
@@ -104,6 +105,7 @@ test.each([false, true])('thinking goes back whole and is never shown, streamed:
   const renamed = { ...message, tool_calls: [{ ...call, id: 'ours' }] };
   await ask(BOUND, { tools, messages: [user('Hello'), renamed, resultOf('ours')] });
   expect(standIn.rejections).toEqual([]);
+  expect(standIn.last.headers['anthropic-beta']).toBe('mine,thinking-binding-controls-2026-08-01');
   expect(standIn.last.body.messages[1].content).toEqual([
     { type: 'thinking', thinking: 'Let me see.', signature: expect.stringContaining('claude-sonnet-5-5/') },
     { type: 'text', text: 'Looking.' },
@@ -210,4 +212,57 @@ test('a gateway without the route is called over Chat Completions, and asked onl
   expect((await ask('gateway:m')).kind).toBe('reply');
   expect((await models.get('gateway:m').call(requestWith(), signal)).kind).toBe('reply');
   expect(other.calls.map(({ api }) => api)).toEqual(['chat', 'chat']);
+});
+
+/** A gateway that answers each route with the status in `statuses`. `send` is one run of a job. */
+async function gatewayWith(statuses) {
+  const replies = {
+    messages: { type: 'message', content: [{ type: 'text', text: 'Hi.' }], stop_reason: 'end_turn' },
+    completions: { choices: [{ message: { role: 'assistant', content: 'Hi.' }, finish_reason: 'stop' }] },
+  };
+  const routeOf = ({ path }) => path.split('/').at(-1);
+  const server = await startEndpoint();
+  server.reset((request) => statuses[routeOf(request)] ?? JSON.stringify(replies[routeOf(request)]));
+  const behind = new Models(configWith({ g: { base_url: server.url, api: 'messages', may_be_chat_only: true } }));
+  onTestFinished(() => behind.close().then(server.close));
+  async function send() {
+    const model = behind.get('g:m');
+    const first = await model.call(requestWith(), signal);
+    return first.fault === 'field_refused' ? model.call(requestWith(), signal) : first;
+  }
+  return { send, routes: () => server.requests.map(routeOf) };
+}
+
+test.each([
+  [400, ['messages', 'completions', 'messages', 'completions']],
+  [401, ['messages', 'completions', 'completions']],
+  [403, ['messages', 'completions', 'completions']],
+])('a gateway that answers %d to Messages is called by two jobs at %j', async (status, expected) => {
+  const { send, routes } = await gatewayWith({ messages: status });
+  expect([(await send()).kind, (await send()).kind, routes()]).toEqual(['reply', 'reply', expected]);
+});
+
+test("a job's own 400 stands where a gateway has no other route, or has taken Messages", async () => {
+  const statuses = { messages: 400, completions: 404 };
+  const { send, routes } = await gatewayWith(statuses);
+  expect((await send()).error.message).toContain('answered 400');
+  statuses.messages = undefined;
+  await send();
+  statuses.messages = 400;
+  expect((await send()).fault).toBe('this_job');
+  expect(routes()).toEqual(['messages', 'completions', 'messages', 'messages']);
+});
+
+test.each([
+  [BOUND, 'chat:m'],
+  ['chat:m', 'chat:mistral-large'],
+])('the calls of %s go to %s under the same nine letters and digits each time', async (first, second) => {
+  const messages = await transcriptBy(first);
+  async function idsSent() {
+    await ask(second, { messages, tools });
+    return other.calls.at(-1).body.messages.flatMap((sent) => sent.tool_calls?.[0].id ?? sent.tool_call_id ?? []);
+  }
+  const ids = await idsSent();
+  expect(ids.join()).toMatch(/^([a-z\d]{9}),\1,(?!\1)([a-z\d]{9}),\2$/i);
+  expect(await idsSent()).toEqual(ids);
 });

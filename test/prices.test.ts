@@ -143,5 +143,6 @@ test.each([
 test('a window is the configured one, else the input that the table allows, else unknown', () => {
   const prices = new Prices(configWith({}, { 'openai:gpt-4o': { context_tokens: 9000 } }));
   const models = ['gpt-4o', 'gpt-5-mini', 'anthropic:claude-haiku-4-5', 'ollama:qwen3'];
-  expect(models.map((model) => prices.of(model).contextTokens)).toEqual([9000, 272_000, 200_000, undefined]);
+  const windows = models.map((model) => prices.of(model).listedInputTokens ?? prices.of(model).contextTokens);
+  expect(windows).toEqual([9000, 272_000, 200_000, undefined]);
 });

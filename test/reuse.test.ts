@@ -79,6 +79,32 @@ test('an answer to a further prompt is not reused, nor one that has gone meanwhi
   expect((await rowsOf(second))[0]).toMatchObject({ reused_from: null, output: `${answers}` });
 });
 
+test('reused rows count neither in the mean of a forecast nor among its rows', async () => {
+  answerAnew();
+  const first = await runBatch(0, { jobs: asking('a', 'b') });
+  const jobs = asking('a', 'new', 'b', 'newer', 'newest').map((job) => ({ ...job, custom_id: job.prompt }));
+  expect(await runBatch(0, { jobs, reuse: first.id, first: 1 })).toMatchObject({
+    status: 'paused',
+    forecast_usd: null,
+  });
+  const trial = await runBatch(0, { jobs, reuse: first.id, first: 2 });
+  expect(trial.spent.usd).toBeGreaterThan(0);
+  expect(trial.forecast_usd).toBeCloseTo(3 * trial.spent.usd, 9);
+});
+
+test("a fallback's answer is reused only by a row that allows that model", async () => {
+  standIn.reset(({ body }) => (body.model === 'dead' ? { status: 402, error: { message: 'No credit.' } } : {}));
+  const row = { prompt: 'Go.', model: 'stand-in:dead' };
+  const first = await runBatch(0, { jobs: [{ ...row, fallback_models: [MODEL] }] });
+  answerAnew();
+  const again = { jobs: [row, { ...row, fallback_models: [MODEL] }], reuse: first.id };
+  expect((await pool.post('/v1/batches?dry_run=true', again)).body.reused_rows).toBe(1);
+  expect(await rowsOf(await runBatch(0, again))).toMatchObject([
+    { answered_by: row.model, reused_from: null },
+    { answered_by: MODEL, reused_from: expect.any(String) },
+  ]);
+});
+
 test("another key's batch is refused like one that does not exist", async () => {
   answerAnew();
   const { id } = await runBatch(1);

@@ -48,8 +48,8 @@ export class Histograms {
   timeModel(model: Model, label: string): Model {
     return {
       countInput: (request, signal) => model.countInput(request, signal),
-      call: (request, signal, onText) =>
-        timed(this.modelSeconds, { model: label }, () => model.call(request, signal, onText)),
+      call: (request, signal, onText, unlessSent) =>
+        timed(this.modelSeconds, { model: label }, () => model.call(request, signal, onText, unlessSent)),
     };
   }
 

@@ -132,7 +132,11 @@ function create(
     never_pause: neverPause,
     hooked: options.webhook_url ? true : undefined,
   };
-  const about: AboutBatch = { metadata: options.metadata ?? {}, webhook_url: options.webhook_url ?? null };
+  const about: AboutBatch = {
+    metadata: options.metadata ?? {},
+    webhook_url: options.webhook_url ?? null,
+    reused_rows: checked.dryRun.reused_rows || undefined,
+  };
   const shared = stringifyJson(sharedSpec(planOf(request, checked)));
   return acceptOnce(intake, work, async (since) => {
     const booked = { ...batch, ...(await bookingFor(intake, batch)) };

@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import type { Batch, DryRun } from '../../shared/domain/batch.js';
-import type { Job } from '../../shared/domain/job.js';
+import type { Job, Usage } from '../../shared/domain/job.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { fallbackThatAnswered } from '../../shared/domain/model-choice.js';
 import type { PeriodSpend, Pool } from '../../shared/domain/pool.js';
@@ -46,6 +46,7 @@ export async function batchReport(api: Api, batch: Batch, files: { saved?: strin
     ...reasons,
     ...field('Open', tally({ queued, running, waiting, paused })),
     ...field('Spent', spendText(batch) + (unconfirmed ? `, with ${plural(unconfirmed, 'unconfirmed call')}` : '')),
+    ...detours(batch.usage),
     ...field('Forecast', hasForecast && `${dollars(batch.forecast_usd ?? 0)} for all ${plural(batch.total, 'row')}`),
     ...field('Results', files.saved),
     ...nextSteps(api, batch, examples, files.out),
@@ -64,6 +65,7 @@ export function jobReport(job: Job): string[] {
     ...field('Limits', limitsText(job.limits)),
     ...field('Used', `${plural(job.usage.turns, 'turn')}, ${plural(job.usage.total_tokens, 'token')}`),
     ...field('Spent', spendText(job)),
+    ...detours(job.usage),
     ...field('Waits for', job.pending_tool_calls.map((call) => call.function.name).join(', ')),
     ...(job.output === null ? [] : ['', ...output.split(/\r?\n/)]),
   ];
@@ -87,6 +89,14 @@ export function batchList(batches: Batch[]): string[] {
     return `  ${batch.id}  ${batch.status.padEnd(9)} ${ended.padStart(15)}  ${spendText(batch).padEnd(18)}  ${origin}`.trimEnd();
   });
   return lines.length > 0 ? ['Latest and running batches:', ...lines] : ['There are no batches.'];
+}
+
+/** What may have changed the price or the answers without failing anything. */
+function detours({ fallbacks, context_trims }: Usage): string[] {
+  return [
+    ...field('Fallbacks', fallbacks > 0 && `another model took over ${plural(fallbacks, 'time')}`),
+    ...field('Trimmed', context_trims > 0 && `old tool results were left out ${plural(context_trims, 'time')}`),
+  ];
 }
 
 function periodText(spend: PeriodSpend): string {

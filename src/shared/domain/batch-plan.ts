@@ -32,10 +32,12 @@ export interface BatchPlan extends Obstacles, Pick<JobSpec, 'never_wait'> {
   columns: ResultColumns;
 }
 
-/** What a batch gives back unchanged. */
+/** What is known of a batch from its submission on, and is only needed to show it. */
 export interface AboutBatch {
   metadata: JsonObject;
   webhook_url: string | null;
+  /** How many rows are to take an earlier batch's answer. */
+  reused_rows?: number;
 }
 
 /** `data` is a stored `RowData`. */

@@ -76,7 +76,10 @@ export const batchSchema = z.object({
   spent: spentSchema,
   held: amountSchema,
   usage: usageSchema,
-  forecast_usd: z.number().nullable().describe('What the whole batch will cost at the mean of its ended jobs.'),
+  forecast_usd: z
+    .number()
+    .nullable()
+    .describe('What the whole batch will cost at the mean of its ended jobs. Reused rows are left out.'),
   metadata: jsonObjectSchema,
   webhook_url: z.string().nullable(),
   created_at: timeSchema,

@@ -29,6 +29,7 @@ export const usageSchema = z.object({
   tool_calls: z.int(),
   tool_errors: z.int(),
   context_trims: z.int().describe('How often old tool results were left out of what is sent.'),
+  fallbacks: z.int().describe('How often one of fallback_models took over.'),
   input_tokens: z.int(),
   cached_input_tokens: z.int(),
   output_tokens: z.int(),

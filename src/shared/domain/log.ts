@@ -99,13 +99,14 @@ type Milestone =
 /** A job's log is append-only. Its transcript, its resume point and its events are all read from it. */
 export type Entry = (Step | Milestone) & { at: number };
 
-export type Counts = Partial<Record<'turns' | 'tool_calls' | 'tool_errors' | 'context_trims', number>>;
+export type Counts = Partial<Record<'turns' | 'tool_calls' | 'tool_errors' | 'context_trims' | 'fallbacks', number>>;
 
 export function addCounts(counts: Counts, step: Step): Counts {
   if (step.type === 'model.reply' && !step.reused_from) counts.turns = (counts.turns ?? 0) + 1;
   if (step.type === 'tool.result') counts.tool_calls = (counts.tool_calls ?? 0) + 1;
   if (step.type === 'tool.result' && step.is_error) counts.tool_errors = (counts.tool_errors ?? 0) + 1;
   if (step.type === 'context.trimmed') counts.context_trims = (counts.context_trims ?? 0) + 1;
+  if (step.type === 'model.switched' && step.choice > 0) counts.fallbacks = (counts.fallbacks ?? 0) + 1;
   return counts;
 }
 

@@ -15,7 +15,17 @@ export function withEachModel(spec: JobSpec): [JobSpec, ...JobSpec[]] {
   ];
 }
 
-/** Null where the job's own model gave the last reply. That may be written without its provider. */
+/** A job may write its model without the provider. */
+function isNamed(answeredBy: string | null, model: string): boolean {
+  return answeredBy === model || answeredBy === `openai:${model}`;
+}
+
+/** Whether this is the job's own model or one of its fallbacks. */
+export function allowsModel({ model, fallback_models }: JobSpec, answeredBy: string): boolean {
+  return [model, ...(fallback_models ?? [])].some((allowed) => isNamed(answeredBy, allowed));
+}
+
+/** Null where the job's own model gave the last reply. */
 export function fallbackThatAnswered({ model, answered_by }: Job): string | null {
-  return answered_by === model || answered_by === `openai:${model}` ? null : answered_by;
+  return isNamed(answered_by, model) ? null : answered_by;
 }

@@ -7,7 +7,7 @@ import { tierFactorsOf } from './tiers.js';
 export interface TableEntry {
   /** The table's own name for the model. */
   id: string;
-  contextTokens: number | undefined;
+  inputTokens: number | undefined;
   tariffOf(tier: string | null): Tariff;
 }
 
@@ -55,7 +55,7 @@ export function findInTable(seller: Seller, model: string): TableEntry | null {
   }
 
   const { id, context_window } = found.model;
-  return { id, contextTokens: context_window ? inputWindow(id, context_window) : undefined, tariffOf };
+  return { id, inputTokens: context_window ? inputWindow(id, context_window) : undefined, tariffOf };
 }
 
 function inputWindow(id: string, window: number): number {

@@ -17,8 +17,10 @@ export interface ModelInfo {
   label: string;
   /** As configured. */
   maxOutputTokens: number | undefined;
-  /** The input that its context window takes, where that is known. */
+  /** Its context window, as configured. */
   contextTokens: number | undefined;
+  /** Where none is configured: the most input that it takes, by the price table. */
+  listedInputTokens: number | undefined;
   /** The most output that can be billed beyond the cap. */
   uncappedTokens: number;
   /** Null when unknown. */
@@ -78,7 +80,8 @@ export class Prices {
     return {
       label: configured || fullName === DEMO_MODEL ? fullName : tableLabel,
       maxOutputTokens: configured?.max_output_tokens,
-      contextTokens: configured?.context_tokens ?? entry?.contextTokens,
+      contextTokens: configured?.context_tokens,
+      listedInputTokens: configured?.context_tokens ? undefined : entry?.inputTokens,
       uncappedTokens: uncappedTokensOf(name),
       price: priceAt(givenFactor ?? (entry && !ownRates ? regionalFactor(seller, entry) : 1)),
       paramsAtPrice(given, heldInput) {

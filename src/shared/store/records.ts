@@ -22,7 +22,7 @@ export interface Account extends Totals, Counters<`${'budget' | 'held'}_${'usd' 
 
 interface Work
   extends Account,
-    Counters<'turns' | 'tool_calls' | 'tool_errors' | 'context_trims' | 'cached' | 'output'> {
+    Counters<'turns' | 'tool_calls' | 'tool_errors' | 'context_trims' | 'fallbacks' | 'cached' | 'output'> {
   /** Rises each time that the record goes on the feed. */
   version?: number;
   owner?: string;
@@ -87,6 +87,8 @@ export interface BatchRecord extends Work, Counters<JobStatus | `ended_${StopRea
   status: BatchStatus;
   total: number;
   first?: number;
+  /** Completed rows whose answer is an earlier row's. */
+  reused?: number;
   /** Rows up to here have become jobs. */
   cursor?: number;
   /** The last row that has, which is further on if one was cancelled before its turn. */
@@ -260,6 +262,7 @@ export function usageOf(work: Work): Usage {
     tool_calls: work.tool_calls ?? 0,
     tool_errors: work.tool_errors ?? 0,
     context_trims: work.context_trims ?? 0,
+    fallbacks: work.fallbacks ?? 0,
     input_tokens: input,
     cached_input_tokens: work.cached ?? 0,
     output_tokens: output,

@@ -73,7 +73,7 @@ export function describeBatch(batch: BatchRecord, about: AboutBatch): Batch {
     spent: spentOf(batch),
     held: heldOf(batch),
     usage: usageOf(batch),
-    forecast_usd: forecastUsd(batch),
+    forecast_usd: forecastUsd(batch, about),
     metadata: about.metadata,
     webhook_url: about.webhook_url,
     created_at: timeOf(batch.created_at),
@@ -81,12 +81,14 @@ export function describeBatch(batch: BatchRecord, about: AboutBatch): Batch {
   };
 }
 
-function forecastUsd(batch: BatchRecord): number | null {
-  const { completed = 0, stopped = 0, failed = 0, cancelled = 0, spent_usd = 0, ended_usd = 0 } = batch;
+function forecastUsd(batch: BatchRecord, { reused_rows = 0 }: AboutBatch): number | null {
+  const { completed = 0, stopped = 0, failed = 0, cancelled = 0, reused = 0, spent_usd = 0, ended_usd = 0 } = batch;
   if (batch.unpriced) return null;
   if (batch.finished_at) return toUsd(spent_usd);
-  const ended = completed + stopped + failed;
+  const ran = completed - reused + stopped;
+  const ended = ran + failed;
   // Rows that failed before they cost anything say nothing about the rest.
-  if (completed + stopped === 0 && (failed === 0 || ended_usd === 0)) return null;
-  return toUsd(Math.max(spent_usd, Math.round((ended_usd / ended) * (batch.total - cancelled))));
+  if (ran === 0 && (failed === 0 || ended_usd === 0)) return null;
+  const paidRows = batch.total - cancelled - reused_rows;
+  return toUsd(Math.max(spent_usd, Math.round((ended_usd / ended) * paidRows)));
 }

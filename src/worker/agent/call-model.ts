@@ -29,7 +29,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   const params = run.modelInfo.paramsAtPrice(run.spec.params, cap === null ? null : input.tokens);
   // A cancelled call would be charged its whole hold, so one that costs money is left to end and bring its usage.
   const signal = hold.usd > 0 ? run.cutOff : run.signal;
-  const result = await run.model.call(requestFor(run, cap, params), signal, run.onText);
+  const result = await run.model.call(requestFor(run, cap, params), signal, run.onText, run.handOn);
   const cutAt = result.kind === 'reply' ? ownCut(run, result, cap) : undefined;
   const cost = settle(run, hold, result, cutAt !== undefined);
   if (result.kind === 'failure') return afterFailure(run, result, cap);
@@ -82,6 +82,7 @@ function requestFor({ spec, conversation, tools }: Run, cap: number | null, para
     outputSchema: spec.output_schema,
     params,
     maxOutputTokens: cap,
+    wasTrimmed: conversation.sizes.trimmedSinceTurn,
   };
 }
 

@@ -12,7 +12,7 @@ export async function runAgent(run: Run): Promise<Outcome> {
       run.journal.record(step.prompt);
       continue;
     }
-    if (run.shouldHandOn()) return HAND_ON;
+    if (run.handOn.aborted) return HAND_ON;
     const outcome = step.kind === 'call_model' ? await callModel(run) : await runTools(run);
     if (outcome) return step.kind === 'call_model' ? blameModel(outcome) : outcome;
   }

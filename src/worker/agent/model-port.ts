@@ -10,6 +10,8 @@ export interface ModelRequest {
   outputSchema: JsonObject | null;
   params: JsonObject;
   maxOutputTokens: number | null;
+  /** Since the last turn, so the messages no longer start as they did. */
+  wasTrimmed?: boolean;
 }
 
 /** What the provider said about its bill. */
@@ -66,7 +68,13 @@ export interface ModelFailure extends Billing {
 
 /** One model of one provider. Each call sends at most one request, and never throws. */
 export interface Model {
-  call(request: ModelRequest, signal: AbortSignal, onText?: (text: string) => void): Promise<ModelReply | ModelFailure>;
+  /** `unlessSent` ends the call only while its request has not gone out, so that it costs nothing. */
+  call(
+    request: ModelRequest,
+    signal: AbortSignal,
+    onText?: (text: string) => void,
+    unlessSent?: AbortSignal,
+  ): Promise<ModelReply | ModelFailure>;
   /** The provider's exact count of input tokens, or null where it has none to give. */
   countInput(request: ModelRequest, signal: AbortSignal): Promise<number | null>;
 }

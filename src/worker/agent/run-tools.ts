@@ -63,7 +63,7 @@ async function startInTurn(run: Run, tasks: Task[], flight: Flight): Promise<Out
     let hold = await run.journal.hold(feeOf(task), flight.isEmpty);
     while (hold.kind === 'later') {
       await flight.nextLanding();
-      if (run.shouldHandOn()) return HAND_ON;
+      if (run.handOn.aborted) return HAND_ON;
       hold = await run.journal.hold(feeOf(task), flight.isEmpty);
     }
     if (hold.kind !== 'held') return refusedHold(run, hold);

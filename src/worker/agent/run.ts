@@ -42,7 +42,8 @@ export interface Run {
   signal: AbortSignal;
   /** Aborts when the worker must stop at once. */
   cutOff: AbortSignal;
-  shouldHandOn(): boolean;
+  /** Aborts when nothing new may begin: as `signal` does, or when the worker is stopping. */
+  handOn: AbortSignal;
   now(): number;
   secondsRun(): number;
   newCallId(): string;

@@ -39,7 +39,9 @@ function estimateInput({ meter, conversation }: Run): number {
 function inputLimit({ spec, modelInfo }: Run, shownWindow = Infinity): number {
   const window = Math.min(modelInfo.contextTokens ?? Infinity, shownWindow);
   const besideReply = Math.max(window - (spec.max_output_tokens ?? 0), window / 2);
-  return Math.min(spec.max_context_tokens ?? Infinity, window * (1 - SHARE_SPARED), besideReply);
+  // A listed model says when it is full, so no result need go while the request may still fit.
+  const most = Math.min(spec.max_context_tokens ?? Infinity, modelInfo.listedInputTokens ?? Infinity);
+  return Math.min(most, window * (1 - SHARE_SPARED), besideReply);
 }
 
 /** The oldest results go first. The opening stays, and so do the results that the model has yet to see. */

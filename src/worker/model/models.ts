@@ -7,7 +7,7 @@ import { openConnections } from '../connections.js';
 import { cachePlannerFor } from './cache/cache-planner.js';
 import { chatProtocol } from './chat/protocol.js';
 import { demoFetch } from './demo/demo-server.js';
-import { GatewayModel } from './gateway-model.js';
+import { type Gateway, GatewayModel } from './gateway-model.js';
 import { messagesProtocol } from './messages/protocol.js';
 import type { Protocol } from './protocol.js';
 import { type Provider, ProviderModel } from './provider-model.js';
@@ -26,17 +26,14 @@ const PROTOCOLS: Record<ProviderConfig['api'], Protocol> = {
 export class Models {
   private readonly dispatcher: Dispatcher;
   private readonly providers = new Map<string, Provider>();
-  private readonly gateways = new Map<string, { chat: Provider; isChatOnly: boolean }>();
+  private readonly gateways = new Map<string, Gateway & { chat: Provider }>();
 
   constructor(private readonly config: Config) {
     this.dispatcher = openConnections(config);
     for (const [name, provider] of config.providers) {
       this.providers.set(name, this.open(name, provider));
       if (!provider.may_be_chat_only) continue;
-      this.gateways.set(name, {
-        chat: this.open(name, { ...provider, api: 'chat', caching: false }),
-        isChatOnly: false,
-      });
+      this.gateways.set(name, { chat: this.open(name, { ...provider, api: 'chat', caching: false }) });
     }
   }
 
@@ -55,15 +52,22 @@ export class Models {
     return this.dispatcher.destroy();
   }
 
+  private connect({ base_url, headers }: ProviderConfig, ofProtocol: Record<string, string>): ProviderClient {
+    const fetch =
+      base_url === DEMO_BASE_URL ? demoFetch : undiciFetch(this.dispatcher, headersFor(ofProtocol, headers));
+    return new ProviderClient(base_url, fetch);
+  }
+
   private open(name: string, config: ProviderConfig): Provider {
     const protocol = PROTOCOLS[config.api];
-    const headers = headersFor(protocol.headers(config), config.headers);
-    const fetch = config.base_url === DEMO_BASE_URL ? demoFetch : undiciFetch(this.dispatcher, headers);
+    const { beta } = protocol;
+    const client = this.connect(config, protocol.headers(config));
+    const betaClient = beta ? this.connect(config, { ...protocol.headers(config), ...beta.headers }) : client;
     return {
       name,
       config,
       protocol,
-      client: new ProviderClient(config.base_url, fetch),
+      clientFor: (body) => (beta?.isNeededBy(body) ? betaClient : client),
       refusedFields: new RefusedFields(config.base_url),
       cachePlanner: cachePlannerFor(config),
       secrets: this.config.secrets,

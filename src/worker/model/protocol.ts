@@ -8,6 +8,8 @@ export interface Protocol {
   /** Below the provider's `base_url`. */
   path: string;
   headers(provider: ProviderConfig): Record<string, string>;
+  /** Sent only where needed, since some gateways refuse a beta that they do not know. */
+  beta?: { headers: Record<string, string>; isNeededBy(body: JsonObject): boolean };
   body(call: Call): JsonObject;
   /** The fields of this body that the protocol can do without, should the provider refuse them. */
   spareFields(body: JsonObject): string[];

@@ -20,7 +20,7 @@ export interface Provider {
   name: string;
   config: ProviderConfig;
   protocol: Protocol;
-  client: ProviderClient;
+  clientFor(body: JsonObject): ProviderClient;
   refusedFields: RefusedFields;
   cachePlanner: CachePlanner | undefined;
   secrets: readonly string[];
@@ -54,13 +54,15 @@ export class ProviderModel implements Model {
     request: ModelRequest,
     signal: AbortSignal,
     onText?: (text: string) => void,
+    unlessSent: AbortSignal = signal,
   ): Promise<ModelReply | ModelFailure> {
     const { name, protocol, cachePlanner, secrets } = this.provider;
-    const cached = cachePlanner && (await cachePlanner.begin(this.author, request, signal));
+    const cached = cachePlanner && (await cachePlanner.begin(this.author, request, unlessSent));
     const call = { cache: cached?.plan, ...this.callOf(request, onText !== undefined) };
     const body = protocol.body(call);
     const heard: Heard = {};
-    const outcome = signal.aborted ? NOT_CALLED : await this.sendInTime(call, body, heard, signal, onText);
+    const outcome =
+      signal.aborted || unlessSent.aborted ? NOT_CALLED : await this.sendInTime(call, body, heard, signal, onText);
     cached?.end('message' in outcome ? outcome : undefined);
     const requestId = requestIdIn(heard, secrets);
     if ('message' in outcome) {
@@ -76,12 +78,13 @@ export class ProviderModel implements Model {
   }
 
   async countInput(request: ModelRequest, signal: AbortSignal): Promise<number | null> {
-    const { client, config, protocol } = this.provider;
+    const { clientFor, config, protocol } = this.provider;
     if (signal.aborted || !protocol.counting) return null;
     const { path, body, read } = protocol.counting;
     const deadline = new Deadline(signal, Math.min(COUNT_TIMEOUT_SECONDS, config.timeout_seconds));
     try {
-      const response = await client.post(path, body(this.callOf(request, false)), deadline);
+      const sent = body(this.callOf(request, false));
+      const response = await clientFor(sent).post(path, sent, deadline);
       const tokens = read(objectOr(await readBody(response)));
       return typeof tokens === 'number' && Number.isSafeInteger(tokens) && tokens > 0 ? tokens : null;
     } catch {
@@ -129,8 +132,8 @@ export class ProviderModel implements Model {
     deadline: Deadline,
     onText: (text: string) => void = () => {},
   ): Promise<ModelReply | Trouble> {
-    const { client, protocol, secrets } = this.provider;
-    const response = await client.post(protocol.path, body, deadline);
+    const { clientFor, protocol, secrets } = this.provider;
+    const response = await clientFor(body).post(protocol.path, body, deadline);
     const { status, headers } = response;
     heard.headers = headers;
     if (!isStream(response, call.stream)) {

@@ -1,8 +1,12 @@
 // A reply's reasoning is good only for the model that wrote it, so the reply says which that was.
+import { hash } from 'node:crypto';
 import { type AssistantMessage, type Message, RESPONSE_ITEMS, textOf } from '../../shared/domain/messages.js';
 import { objectsIn } from './untrusted-json.js';
 
 const STAMP = 'stipend';
+/** Mistral's provider and models, such as Codestral and Pixtral. They take only ids of nine letters and digits. */
+const MISTRAL = /[sx]tral/i;
+const PORTABLE_ID = /^[a-z\d]{9}$/i;
 
 /** Kept as the last of a reply's items, and never sent. */
 export interface Stamp {
@@ -12,6 +16,10 @@ export interface Stamp {
   at?: number;
   /** The place in the prompt of the last message that its call had cached. */
   cached?: number;
+  /** The context was trimmed just before its call. */
+  trimmed?: true;
+  /** The cache key that the job's later calls keep. */
+  key?: string;
 }
 
 export function stampOf(message: Message): Stamp | undefined {
@@ -28,14 +36,30 @@ export function stamped(message: AssistantMessage, stamp: Stamp): AssistantMessa
   return { ...message, [RESPONSE_ITEMS]: [...objectsIn(message[RESPONSE_ITEMS]), { type: STAMP, ...stamp }] };
 }
 
-/** Of other models' replies, only the text and the calls are left. */
+/** Of other models' replies, only the text and the calls are left, under ids that any provider takes. */
 export function transcriptFor(author: string, messages: readonly Message[]): Message[] {
+  // A reply without a stamp may be another model's too.
+  const renamesAll = MISTRAL.test(author);
+  let renames = renamesAll;
   return messages.map((message) => {
+    // Results follow the reply that asked for them.
+    if (message.role === 'tool' && renames) return { ...message, tool_call_id: portable(message.tool_call_id) };
+    if (message.role !== 'assistant') return message;
     const stamp = stampOf(message);
-    if (!stamp || message.role !== 'assistant') return message;
-    if (stamp.author !== author) return plain(message);
-    return { ...message, [RESPONSE_ITEMS]: objectsIn(message[RESPONSE_ITEMS]).slice(0, -1) };
+    const isForeign = stamp !== undefined && stamp.author !== author;
+    renames = renamesAll || isForeign;
+    const reply = isForeign ? plain(message) : stamp ? unstamped(message) : message;
+    if (!renames || !reply.tool_calls) return reply;
+    return { ...reply, tool_calls: reply.tool_calls.map((call) => ({ ...call, id: portable(call.id) })) };
   });
+}
+
+function portable(id: string): string {
+  return PORTABLE_ID.test(id) ? id : hash('sha256', id).slice(0, 9);
+}
+
+function unstamped(message: AssistantMessage): AssistantMessage {
+  return { ...message, [RESPONSE_ITEMS]: objectsIn(message[RESPONSE_ITEMS]).slice(0, -1) };
 }
 
 function plain(message: AssistantMessage): AssistantMessage {

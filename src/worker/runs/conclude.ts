@@ -1,14 +1,10 @@
-import type { JobError } from '../../shared/domain/job.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { textOf } from '../../shared/domain/messages.js';
 import { statusAfter } from '../../shared/domain/status.js';
 import { type Ending, failure, type Outcome } from '../agent/run.js';
 import { type Claim, specAtWork } from './claim.js';
 import type { Services } from './prepare.js';
-
-/** Every row in flight meets the same fault, and one warning tells of them all. */
-const QUIET_MS = 10_000;
-let lastWarning: { batch?: string; code: string; atMs: number } | undefined;
+import { warnOfRows } from './warn-of-rows.js';
 
 /** Stores how a run ended. Returns the job's ending, if it has one. */
 export async function concludeRun(services: Services, claim: Claim, outcome: Outcome): Promise<Ending | undefined> {
@@ -17,8 +13,9 @@ export async function concludeRun(services: Services, claim: Claim, outcome: Out
   if (outcome.kind === 'fault' && !claim.batch) return finish(services, claim, failure(outcome.error));
 
   if (outcome.kind === 'fault') {
-    warnOfPause(services, claim, outcome.error);
-    await journal.send('park', { awaits: 'mended', detail: outcome.error.message });
+    const { code, message } = outcome.error;
+    warnOfRows(services.log, { batch: claim.batch, code }, `Pausing a batch: ${message}`);
+    await journal.send('park', { awaits: 'mended', detail: message });
   } else if (outcome.kind === 'park') {
     const pending = conversation.pending();
     await journal.send('park', {
@@ -31,12 +28,6 @@ export async function concludeRun(services: Services, claim: Claim, outcome: Out
     await journal.save();
   }
   return undefined;
-}
-
-function warnOfPause({ log }: Services, { batch }: Claim, { code, message }: JobError): void {
-  if (lastWarning?.code === code && lastWarning.batch === batch && Date.now() - lastWarning.atMs < QUIET_MS) return;
-  lastWarning = { batch, code, atMs: Date.now() };
-  log.warn({ batch, code }, `Pausing a batch: ${message}`);
 }
 
 async function finish(

@@ -29,7 +29,7 @@ const MAX_WAITS_OF_A_SINGLE_JOB = 5;
 export async function prepareRun(
   services: Services,
   claim: Claim,
-  control: Pick<Run, 'signal' | 'cutOff' | 'shouldHandOn'>,
+  control: Pick<Run, 'signal' | 'cutOff' | 'handOn'>,
 ): Promise<Run | Outcome> {
   const { config, log, resolver, histograms } = services;
   const { jobId, conversation, journal } = claim;

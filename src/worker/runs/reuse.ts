@@ -1,4 +1,5 @@
 import { textOf } from '../../shared/domain/messages.js';
+import { allowsModel } from '../../shared/domain/model-choice.js';
 import type { Backend } from '../../shared/work/backend.js';
 import { readWholeJobs } from '../../shared/work/read-jobs.js';
 import { readLog } from '../../shared/work/read-logs.js';
@@ -13,7 +14,7 @@ export async function reuseAnswer(backend: Backend, { specs: [spec], conversatio
   const [earlier] = await persistently(() => readWholeJobs(backend, [reuse]));
   if (!earlier || !hasAnswer(earlier) || questionOf(earlier.spec) !== questionOf(spec)) return;
   const answer = answerToOpening(await persistently(() => readLog(backend, earlier.record)));
-  if (!answer) return;
+  if (!answer || !allowsModel(spec, answer.model ?? spec.model)) return;
   journal.record({
     type: 'model.reply',
     reused_from: reuse,

@@ -18,7 +18,13 @@ interface ActiveRun {
   jobId: string;
   batch?: string;
   abort: AbortController;
+  handOn: AbortController;
   ending?: Promise<Ending | undefined>;
+}
+
+function interrupt(run: ActiveRun | undefined): void {
+  run?.handOn.abort();
+  run?.abort.abort();
 }
 
 /** Runs the jobs that BullMQ hands to this worker: claim, prepare, loop, conclude. */
@@ -46,26 +52,27 @@ export class Runner {
 
   /** Takes the token of a run, or the id of a batch. */
   abort(target: string): void {
-    this.active.get(target)?.abort.abort();
+    interrupt(this.active.get(target));
     if (!target.startsWith('batch_')) return;
-    for (const run of this.active.values()) if (run.batch === target) run.abort.abort();
+    for (const run of this.active.values()) if (run.batch === target) interrupt(run);
   }
 
   /** For cancellations that were published while this worker could not hear them. */
   async abortCancelled(): Promise<void> {
     const runs = [...this.active.values()];
     const jobs = await this.services.store.read.records<JobRecord>(runs.map((run) => run.jobId));
-    for (const [i, job] of jobs.entries()) if (!job || job.status === 'cancelled') runs[i]?.abort.abort();
+    for (const [i, job] of jobs.entries()) if (!job || job.status === 'cancelled') interrupt(runs[i]);
   }
 
   /** Every run hands its job on at its next step. */
   drain(): void {
     this.draining = true;
+    for (const run of this.active.values()) run.handOn.abort();
   }
 
   abortAll(): void {
     this.cutOff.abort();
-    for (const run of this.active.values()) run.abort.abort();
+    for (const run of this.active.values()) interrupt(run);
   }
 
   /**
@@ -80,7 +87,8 @@ export class Runner {
 
   private start(entry: Job<QueueEntry>): Promise<Ending | undefined> {
     const token = randomToken();
-    const active: ActiveRun = { jobId: entry.data.id, abort: new AbortController() };
+    const active: ActiveRun = { jobId: entry.data.id, abort: new AbortController(), handOn: new AbortController() };
+    if (this.draining) active.handOn.abort();
     // A turn may make any number of calls at once, and they all listen to this signal.
     setMaxListeners(0, active.abort.signal);
     this.active.set(token, active);
@@ -97,21 +105,21 @@ export class Runner {
     const startedAt = performance.now();
     let ending: Ending | undefined;
     try {
-      ending = await concludeRun(this.services, claim, await this.run(claim, active.abort.signal));
+      ending = await concludeRun(this.services, claim, await this.run(claim, active));
       return ending;
     } finally {
       this.pacer.runEnded(performance.now() - startedAt, !ending || claim.depth > 0);
     }
   }
 
-  private async run(claim: Claim, signal: AbortSignal): Promise<Outcome> {
+  private async run(claim: Claim, { abort, handOn }: ActiveRun): Promise<Outcome> {
     try {
-      const control = { signal, cutOff: this.cutOff.signal, shouldHandOn: () => this.draining || signal.aborted };
+      const control = { signal: abort.signal, cutOff: this.cutOff.signal, handOn: handOn.signal };
       await reuseAnswer(this.services, claim);
       for (;;) {
         const run = await prepareRun(this.services, claim, control);
         const outcome = 'kind' in run ? run : await runAgent(run);
-        if (!fallBack(claim, outcome)) return outcome;
+        if (!fallBack(this.services, claim, outcome)) return outcome;
       }
     } catch (error) {
       // Trying again would pay for the same call again. If the store is what failed, concluding throws too.

@@ -18,6 +18,7 @@ local function reopen(job, change, spec)
   if batch then
     add(batch, 'ended_' .. job.stop_reason, -1)
     add(batch, 'ended_usd', -(job.ended_usd or 0))
+    if job.reused_from and job.status == 'completed' then add(batch, 'reused', -1) end
   end
   job.reopened_by, job.label, job.hooked, job.unpriced = args.request, change.label, change.hooked, job.unpriced or change.unpriced
   job.stop_reason, job.error_code, job.finished_at, job.begun, job.ran_ms = nil, nil, nil, nil, nil

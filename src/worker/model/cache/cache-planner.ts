@@ -1,5 +1,6 @@
 import type { ProviderConfig } from '../../../shared/config/config.js';
 import type { Message } from '../../../shared/domain/messages.js';
+import { CHARGES_FOR_WRITES } from '../../../shared/pricing/surcharges.js';
 import type { ModelReply, ModelRequest } from '../../agent/model-port.js';
 import { promptOf } from '../instructions.js';
 import { type Stamp, stampOf } from '../stamp.js';
@@ -23,7 +24,7 @@ const OWN_CACHING = ['cache_control', 'prompt_cache_options', 'prompt_cache_brea
 
 export interface CachedCall {
   plan: CachePlan;
-  stamp: Pick<Stamp, 'at' | 'cached'>;
+  stamp: Omit<Stamp, 'author'>;
   /** With the reply, if one came. */
   end(reply: ModelReply | undefined): void;
 }
@@ -47,38 +48,51 @@ export class CachePlanner {
   async begin(author: string, request: ModelRequest, signal: AbortSignal): Promise<CachedCall | undefined> {
     const prompt = promptOf(request);
     if (steersItself(request, prompt)) return undefined;
-    const { tools, toolsOff, params } = request;
+    const { tools, toolsOff, params, wasTrimmed } = request;
     const stamps = prompt.flatMap((message) => stampOf(message) ?? []).filter((stamp) => stamp.author === author);
     const last = stamps.at(-1);
     // After a long wait for a tool or a person, the next wait is taken to be as long.
     const isSlow = last?.at !== undefined && Date.now() - last.at > LIFETIME_MS;
-    // Turning the tools off loses what was cached of the messages.
-    const cached = isSlow || toolsOff ? undefined : last?.cached;
-
-    const settings = [author, tools, SHAPING_PARAMS.map((name) => params[name])];
-    const opening = last ? prompt.slice(0, prompt.findIndex(stampOf)) : prompt;
-    // Only a job without tools has its text cut: thinking can be bound to the parts as they were first sent.
-    const { starts, digest } = startsOf(settings, opening, tools.length === 0);
-    const counted = last ? [] : starts.map((start) => this.sharers.use(start.digest));
-    for (const sharers of counted) sharers.count++;
-    const usable = toolsOff ? starts.filter(({ index }) => index < 0 || prompt[index]?.role === 'system') : starts;
-    let shared = cached === undefined && !(last && this.isKeyed) ? this.sharedAmong(usable) : [];
-
-    const longest = shared.at(-1);
-    const key = longest ? this.keyOf(longest) : digest;
-    const turn = longest && (await this.firstWrites.turnAt(key, signal));
-    if (turn && !turn.isWriter && !turn.isWritten) shared = [];
+    // Turning the tools off loses what was cached of the messages, and so does a trim.
+    const cached = isSlow || toolsOff || wasTrimmed ? undefined : last?.cached;
+    // Such a model caches every request for nothing, so all that matters is to send a job's calls to one cache.
+    const writesFree = this.isKeyed && !CHARGES_FOR_WRITES.test(author);
+    if (writesFree && last) return keepingKey(last.key);
 
     const names = tools.map((tool) => tool.function.name);
     const goingOn = this.goingOn.use(`${author} ${names} ${stamps.length}`);
     // Many jobs look one thing up and answer. With nothing to go by, only one that has done more is expected to go on.
     const chance = goingOn.chance ?? Number(stamps.length >= 2);
     const mayGoOn = tools.length > 0 && !toolsOff;
-    const writes = mayGoOn && chance > BREAK_EVEN && !isSlow && !(longest && this.isKeyed);
+    // After two turns in a row that were trimmed, the next is taken to be trimmed too.
+    const willBeRead = mayGoOn && chance > BREAK_EVEN && !isSlow && !(wasTrimmed && last?.trimmed);
+
+    const settings = [author, tools, SHAPING_PARAMS.map((name) => params[name])];
+    const opening = last ? prompt.slice(0, prompt.findIndex(stampOf)) : prompt;
+    // Over Messages, only a job without tools has its text cut: thinking can be bound to the parts as first sent.
+    const { starts, digest } = startsOf(settings, opening, this.isKeyed || tools.length === 0);
+    const counted = last ? [] : starts.map((start) => this.sharers.use(start.digest));
+    for (const sharers of counted) sharers.count++;
+    const usable = toolsOff ? starts.filter(({ index }) => index < 0 || prompt[index]?.role === 'system') : starts;
+    const needsOwnKey = this.isKeyed && last && willBeRead;
+    let shared = cached === undefined && !needsOwnKey ? this.sharedAmong(usable) : [];
+
+    const longest = shared.at(-1);
+    const sharedKey = longest && this.keyOf(longest);
+    const turn = sharedKey ? await this.firstWrites.turnAt(sharedKey, signal) : undefined;
+    if (turn && !turn.isWriter && !turn.isWritten) shared = [];
+
+    const writes = willBeRead && !(longest && this.isKeyed);
     const own: Place[] = [cached ?? [], writes ? prompt.length - 1 : []].flat().map((index) => ({ index }));
     return {
-      plan: { shared, own, key },
-      stamp: { at: Date.now(), cached: own.at(-1)?.index },
+      // Where writes are free, a key of its own would steer a job away from what others have cached.
+      plan: { shared, own, key: writesFree ? sharedKey : (sharedKey ?? digest) },
+      stamp: {
+        at: Date.now(),
+        cached: own.at(-1)?.index,
+        trimmed: wasTrimmed || undefined,
+        key: writesFree ? sharedKey : undefined,
+      },
       end(reply): void {
         if (turn?.isWriter) turn.end(reply !== undefined);
         // The call will be made again, and must not seem to share its start with itself.
@@ -109,6 +123,10 @@ export class CachePlanner {
     if (sharers.minute !== minute) Object.assign(sharers, { minute, callsInMinute: 0 });
     return `${digest}-${Math.floor(sharers.callsInMinute++ / CALLS_PER_KEY_AND_MINUTE)}`;
   }
+}
+
+function keepingKey(key: string | undefined): CachedCall {
+  return { plan: { shared: [], own: [], key }, stamp: { at: Date.now(), key }, end(): void {} };
 }
 
 function steersItself({ params, tools }: ModelRequest, prompt: Message[]): boolean {

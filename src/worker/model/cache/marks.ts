@@ -16,7 +16,7 @@ export interface CachePlan {
   /** The ends of what this job has cached, and is to cache for its next turn. */
   own: Place[];
   /** Calls with one key go to one cache. */
-  key: string;
+  key: string | undefined;
 }
 
 /** Adds `mark` to the content part that ends at each place. The words stay the same. */

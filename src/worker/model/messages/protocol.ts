@@ -1,3 +1,4 @@
+import type { JsonObject } from '../../../shared/domain/messages.js';
 import { complaintIn } from '../openai-style/complaint.js';
 import { bearerHeaders } from '../openai-style/request.js';
 import type { Protocol } from '../protocol.js';
@@ -8,16 +9,20 @@ import { MessagesCollector } from './stream.js';
 
 const BEFORE_CLAUDE_4_6 = /claude-(3|[a-z]+-4-([015]|\d{8})\b)/;
 
+function hasBlockBinding(body: JsonObject): boolean {
+  return Boolean(objectOr(body.thinking).block_binding);
+}
+
 export const messagesProtocol: Protocol = {
   path: '/messages',
   headers: (provider) => ({
     ...(provider.api_key && { 'x-api-key': provider.api_key }),
     ...(provider.may_be_chat_only && bearerHeaders(provider)),
     'anthropic-version': '2023-06-01',
-    'anthropic-beta': 'thinking-binding-controls-2026-08-01',
   }),
+  beta: { headers: { 'anthropic-beta': 'thinking-binding-controls-2026-08-01' }, isNeededBy: hasBlockBinding },
   body: messagesBody,
-  spareFields: (body) => (objectOr(body.thinking).block_binding ? ['block_binding'] : []),
+  spareFields: (body) => (hasBlockBinding(body) ? ['block_binding'] : []),
   refusedOfJob,
   leastCap: 1,
   requiredCap: (model) => (BEFORE_CLAUDE_4_6.test(model) ? 64_000 : 128_000),

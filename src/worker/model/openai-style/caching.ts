@@ -8,7 +8,7 @@ const BREAKPOINT = { prompt_cache_breakpoint: { mode: 'explicit' } };
 /** The call with its cache plan written into its params and messages, in OpenAI's terms. */
 export function withCacheFields(call: Call): Call {
   const { cache, model, request, refusedFields } = call;
-  if (!cache) return call;
+  if (!cache?.key) return call;
   const params = { prompt_cache_key: cache.key, ...request.params };
   const isRefused = refusedFields.has('prompt_cache_options') || refusedFields.has('prompt_cache_breakpoint');
   if (isRefused || !CHARGES_FOR_WRITES.test(model)) return { ...call, request: { ...request, params } };

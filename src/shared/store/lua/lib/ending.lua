@@ -14,6 +14,7 @@ local function count_ending(row, ending)
   -- Kept on the row, since a late correction may change its spend before it is reopened.
   row.ended_usd = row.spent_usd
   add(batch, 'ended_usd', row.ended_usd)
+  if row.reused_from and row.status == 'completed' then add(batch, 'reused', 1) end
   -- The tool's breaker deals with its outage, and lets the batch go on afterwards.
   if ending.error_code == 'tool_outage' then return end
   if ending.error_code then
