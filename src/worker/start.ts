@@ -13,6 +13,7 @@ import { listenToAborts } from '../shared/store/watcher.js';
 import { createBackend } from '../shared/work/backend.js';
 import { Histograms } from './histograms.js';
 import { Models } from './model/models.js';
+import { Margins } from './runs/margins.js';
 import { Runner } from './runs/runner.js';
 import { fillSlots } from './runs/slots.js';
 import { Toolbox } from './tools/toolbox.js';
@@ -56,7 +57,7 @@ export async function startWorker({
   const connection = connect(PATIENT);
   const dispatcher = new Dispatcher(backend, connection, warn);
   const pacer = new Pacer(dispatcher, config.concurrency, log);
-  const runner = new Runner({ ...backend, config, log, models, toolbox, histograms }, pacer);
+  const runner = new Runner({ ...backend, config, log, models, toolbox, histograms, margins: new Margins() }, pacer);
 
   const subscriber = connect(PATIENT);
   await listenToAborts(subscriber, (target) => runner.abort(target));

@@ -35,6 +35,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   if (result.kind === 'failure') return afterFailure(run, result, cap);
 
   run.toolTries = 0;
+  if (result.usage?.input && !run.conversation.measured) run.onFirstInput(result.usage.input);
   const paid = {
     model: run.modelName,
     usage: result.usage,

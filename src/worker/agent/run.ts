@@ -48,6 +48,7 @@ export interface Run {
   secondsRun(): number;
   newCallId(): string;
   onText: ((text: string) => void) | undefined;
+  onFirstInput(tokens: number): void;
   onOverrun(billed: { usd: number; tokens: number }, held: { usd: number; tokens: number }): void;
 }
 

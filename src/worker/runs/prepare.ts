@@ -12,6 +12,7 @@ import type { Histograms } from '../histograms.js';
 import type { Models } from '../model/models.js';
 import type { Toolbox } from '../tools/toolbox.js';
 import { type Claim, specAtWork } from './claim.js';
+import type { Margins } from './margins.js';
 import { StoredSubAgents } from './sub-agents.js';
 
 export interface Services extends Backend {
@@ -20,6 +21,7 @@ export interface Services extends Backend {
   models: Models;
   toolbox: Toolbox;
   histograms: Histograms;
+  margins: Margins;
 }
 
 /** A second apart, for an MCP server that is restarting. Someone is waiting for a single job, but not for a batch. */
@@ -69,8 +71,9 @@ export async function prepareRun(
   const unbounded = whyUnbounded(spec, config);
   const obstacle = unbounded ?? (modelInfo.price ? undefined : describeUnpriced(spec.model, modelName));
   const definitions = Array.from(toolset.tools.values(), (tool) => tool.definition);
-  const newMeter = (): InputMeter =>
-    new InputMeter(envelopeSize(spec, definitions), providerConfig.input_margin_tokens);
+  const envelope = envelopeSize(spec, definitions);
+  const margin = services.margins.of(spec, envelope, providerConfig.input_margin_tokens);
+  const newMeter = (): InputMeter => new InputMeter(envelope, margin.tokens);
   return {
     jobId,
     spec,
@@ -95,6 +98,7 @@ export async function prepareRun(
     // Mistral takes only ids of nine letters and digits.
     newCallId: () => randomToken(9),
     onText: spec.stream ? (text) => journal.publishText(text) : undefined,
+    onFirstInput: margin.observe,
     onOverrun: (billed, held) =>
       log.warn({ job: jobId, model: spec.model, billed, held }, 'A call was billed above its hold.'),
     // Last, since V8 makes new hidden classes for each object that starts with a spread and then grows.
