@@ -20,7 +20,8 @@ if (!findPostgres()) {
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
-    exclude: leftOut,
+    // Those take minutes, and have a command of their own: `npm run failures`.
+    exclude: ['test/failures/**', ...leftOut],
     globalSetup: 'test/support/global-setup.ts',
     // Tests mostly wait for other processes, so even two cores keep several files busy.
     maxWorkers: 3,

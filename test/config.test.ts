@@ -97,7 +97,6 @@ describe('providers and models', () => {
       api_key: 'sk-made-up',
       api: 'responses',
       output_cap_field: 'max_completion_tokens',
-      input_margin_tokens: 2048,
       timeout_seconds: 600,
       outage_seconds: 600,
       requests_per_minute: 5,

@@ -8,9 +8,9 @@ const standIn = await startStandIn();
 const tool = await startEndpoint();
 const PRICE = { input_usd_per_mtok: 2, output_usd_per_mtok: 10 };
 const providers = {
-  chat: { base_url: standIn.url, timeout_seconds: 30 },
-  responses: { base_url: standIn.url, api: 'responses' },
-  hasty: { base_url: standIn.url, timeout_seconds: 1 },
+  chat: { base_url: standIn.url, input_margin_tokens: 2048, timeout_seconds: 30 },
+  responses: { base_url: standIn.url, input_margin_tokens: 2048, api: 'responses' },
+  hasty: { base_url: standIn.url, input_margin_tokens: 2048, timeout_seconds: 1 },
   bare_chat: { base_url: standIn.url, input_margin_tokens: 0 },
   bare_responses: { base_url: standIn.url, api: 'responses', input_margin_tokens: 0 },
 };

@@ -131,7 +131,9 @@ describe('batches', () => {
     );
     const errors = await linesOf(batch.error_file_id, by);
     expect(batch.status).toBe('completed');
-    expect(batch.request_counts).toEqual({ total: 40, completed: pool.standIn.callCount, failed: errors.length });
+    // The last of the budget may buy a reply that its lowered cap cuts.
+    const completed = pool.standIn.calls.filter(({ cap }) => cap === 100).length;
+    expect(batch.request_counts).toEqual({ total: 40, completed, failed: errors.length });
     expect(new Set(errors.map(({ error }) => error.code))).toEqual(new Set(['budget_exhausted']));
     expect(pool.standIn.billUsd).toBeLessThanOrEqual(0.03);
   });

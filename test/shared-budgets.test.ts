@@ -11,7 +11,11 @@ let pool: Pool;
 
 beforeAll(async () => {
   const models = { 'stand-in:greedy': { input_usd_per_mtok: 2, output_usd_per_mtok: 10 } };
-  pool = await startPool({ workers: 2, config: { models, defaults: { tools: ['demo_lookup'] } } });
+  pool = await startPool({
+    workers: 2,
+    provider: { input_margin_tokens: 2048 },
+    config: { models, defaults: { tools: ['demo_lookup'] } },
+  });
 });
 afterAll(() => pool.stop());
 

@@ -69,7 +69,11 @@ export async function startWorker({
   const stopping = new AbortController();
   const webhooks = startWebhooks({ config, connection, prefix: QUEUE_PREFIX, log });
   backend.health.worker = workerId;
-  await store.upkeep.report({ worker: workerId, crowded: false }).catch(warn);
+  // On a full disk this write ends Redis each time that it is sent, and the start must go on to say so.
+  await Promise.race([
+    store.upkeep.report({ worker: workerId, crowded: false }).catch(warn),
+    sleep(1000, undefined, { ref: false }),
+  ]);
   backend.health.watch(stopping.signal);
   startChores(backend, { config, webhooks, log, workerId }, stopping.signal);
 

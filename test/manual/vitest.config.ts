@@ -1,9 +1,11 @@
 import { defineConfig } from 'vitest/config';
 
-// Run by hand, one file at a time: `npm run chaos` and `npm run fixture`.
+// Too long for `npm test`. Each has a script, such as `npm run chaos`.
 export default defineConfig({
   test: {
-    include: ['test/manual/*.run.ts'],
+    include: ['test/manual/*.run.ts', 'test/failures/*.test.ts'],
+    maxWorkers: 2,
+    hookTimeout: 60_000,
     globalSetup: 'test/support/global-setup.ts',
     maxConcurrency: 4,
     testTimeout: 600_000,

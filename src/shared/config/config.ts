@@ -23,7 +23,7 @@ export interface ProviderConfig extends RateLimits {
   output_cap_field: 'max_tokens' | 'max_completion_tokens';
   /** On every price of its models. Unset, a regional host has its known uplift. */
   price_factor?: number;
-  input_margin_tokens: number;
+  input_margin_tokens?: number;
   timeout_seconds: number;
   /** How long the provider may fail every call before batches pause. */
   outage_seconds: number;

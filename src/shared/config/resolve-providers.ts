@@ -7,7 +7,6 @@ import type { ConfigFile } from './schema.js';
 const PROVIDER_DEFAULTS = {
   api: 'chat',
   output_cap_field: 'max_tokens',
-  input_margin_tokens: 2048,
   timeout_seconds: 600,
   outage_seconds: 600,
 } as const;

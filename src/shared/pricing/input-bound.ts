@@ -7,6 +7,8 @@ import { growthAsJson, growthWhenNormalised } from './text-growth.js';
 export const HIGHEST_OUTPUT_CAP = 2 ** 20;
 /** Some providers raise a smaller cap to this. */
 export const LEAST_OUTPUT_CAP = 16;
+/** For prompt text that a provider hides, unless its `input_margin_tokens` is set. */
+export const USUAL_MARGIN = 2048;
 /** Above the dearest image that any provider documents. */
 const IMAGE_TOKENS = 50_000;
 /** For the fields and the words that a model's client adds to a request, and to a schema. */

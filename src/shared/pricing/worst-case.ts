@@ -1,7 +1,7 @@
 import type { Config } from '../config/config.js';
 import type { Budget, JobSpec } from '../domain/job-request.js';
 import { type Nanos, roundUp, toNanos } from '../domain/money.js';
-import { envelopeSize, InputMeter, LEAST_OUTPUT_CAP } from './input-bound.js';
+import { envelopeSize, InputMeter, LEAST_OUTPUT_CAP, USUAL_MARGIN } from './input-bound.js';
 import type { AskedTier } from './price.js';
 import { type Prices, splitModel } from './prices.js';
 import { surchargeOf } from './surcharges.js';
@@ -35,7 +35,7 @@ export function worstCase(
   const cap = spec.max_output_tokens ?? (capped ? maxOutputTokens : undefined);
   if (!isOneCall || cap === undefined) return Math.min(byBudget, byTokens);
 
-  const margin = config.providers.get(splitModel(spec.model, config).provider)?.input_margin_tokens ?? 0;
+  const margin = config.providers.get(splitModel(spec.model, config).provider)?.input_margin_tokens ?? USUAL_MARGIN;
   const meter = new InputMeter(envelopeSize(spec, []), margin);
   const { tokens: input } = meter.bound({ messages: spec.messages, measured: undefined });
   return Math.min(byBudget, byTokens, cost(input, Math.max(cap, LEAST_OUTPUT_CAP) + uncappedTokens));

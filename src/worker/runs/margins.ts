@@ -1,6 +1,6 @@
 import type { JobSpec } from '../../shared/domain/job-request.js';
 import { stringifyJson } from '../../shared/domain/json.js';
-import type { Size } from '../../shared/pricing/input-bound.js';
+import { type Size, USUAL_MARGIN } from '../../shared/pricing/input-bound.js';
 
 const LEAST_MARGIN = 512;
 /** A provider may change its hidden text at any time. */
@@ -16,16 +16,16 @@ export class Margins {
   private clearedAt = performance.now();
 
   /** `observe` takes the input tokens that a first call was billed for. */
-  of(spec: JobSpec, envelope: Size, configured: number): { tokens: number; observe(input: number): void } {
+  of(spec: JobSpec, envelope: Size, configured: number | undefined): { tokens: number; observe(input: number): void } {
     if (this.inputs.size >= MOST_KEPT || performance.now() - this.clearedAt > KEPT_MS) {
       this.inputs.clear();
       this.clearedAt = performance.now();
     }
     const { model, tools, messages, params } = spec;
     const setup = `${model} ${envelope.bytes} ${tools.length} ${messages[0]?.role} ${stringifyJson(params).slice(0, 500)}`;
-    const least = (): number => this.inputs.get(setup) ?? configured;
+    const least = (): number => this.inputs.get(setup) ?? USUAL_MARGIN;
     return {
-      tokens: Math.min(configured, Math.max(LEAST_MARGIN, least())),
+      tokens: configured ?? Math.max(LEAST_MARGIN, least()),
       observe: (input) => void this.inputs.set(setup, Math.min(least(), input)),
     };
   }
