@@ -119,5 +119,7 @@ test(`writes the fixture of format ${FORMAT_VERSION}`, async () => {
   const hooks = receiver.requests.map(({ path }) => path).sort();
   const lines = [head, ...views, ...repeats, { calls: describeCalls(standIn.calls), hooks }, ...data];
   expect(lines.length).toBeLessThan(500);
-  writeFileSync(fixtureOf(FORMAT_VERSION), lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+  const text = lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+  // BullMQ keeps stack traces, which name this checkout.
+  writeFileSync(fixtureOf(FORMAT_VERSION), text.replaceAll(process.cwd(), ''));
 });
