@@ -43,19 +43,20 @@ describe.concurrent('the database', { timeout: 120_000 }, () => {
     async ({ database, strike, says }, context) => {
       const { scene, batch, open } = await startBatchInFlight(context, database);
       const mend = await strike(scene);
-      const late = scene.add('up');
       await Promise.all([whenExplained(scene, batch, says), whenUnready(scene, says)]);
       open();
 
       const standing = await scene.when(batch, ({ counts }) => counts.completed >= 4 && counts.running === 0);
       expect(standing).toMatchObject({ status: 'running', detail: expect.stringContaining('New rows wait') });
+      expect(scene.standIn.callCount).toBeLessThan(ROWS);
+      // Only now, since a new process can read rows from a locked SQLite until its first write has failed.
+      const late = scene.add('up');
       const [single, refusal] = await Promise.all([
         workOn(await late).run({ prompt: 'Alone.' }),
         scene.post('/v1/batches', { jobs: rows(1) }),
       ]);
       expect(single.output).toBe('Answer to Alone.');
       expect([refusal.status, refusal.body.error.message]).toEqual([503, expect.stringMatching(says)]);
-      expect(scene.standIn.callCount).toBeLessThan(ROWS);
 
       await mend();
       await Promise.all([whenReady(scene), whenReady(await late)]);
