@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseJson } from '../src/shared/domain/json.js';
-import { checkSchema, compileSchema, schemaChecker } from '../src/shared/schema/schema.js';
+import { checkSchema, compileSchema, schemaChecker, turnToUse } from '../src/shared/schema/schema.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
@@ -182,4 +182,18 @@ describe('a check that would not end', () => {
       console.log(withinCpuLimit(50, () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250)));`;
     expect(String(execFileSync(process.execPath, ['--input-type=module', '--eval', program]))).toBe('timed-out\n');
   });
+});
+
+test('uses of a check that has proved costly go one to a turn of the event loop', async () => {
+  const check = compileSchema({ type: 'string', pattern: '^(q+)+\\1$' });
+  expect(turnToUse([check])).toBeUndefined();
+  expect(check(`${'q'.repeat(60)}!`)).toContain('too costly');
+  const order: string[] = [];
+  const use = async () => {
+    await turnToUse([undefined, check]);
+    order.push('check');
+    setImmediate(() => order.push('other work'));
+  };
+  await Promise.all([use(), use()]);
+  expect(order).toEqual(['check', 'other work', 'check']);
 });

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { type ErrorObject, MissingRefError } from 'ajv';
 import { stringifyJson } from '../domain/json.js';
 import type { JsonObject } from '../domain/messages.js';
@@ -32,6 +33,19 @@ interface Compiled {
 
 const byObject = new WeakMap<JsonObject, Compiled>();
 const byContent = new Map<string, Compiled>();
+/** For each check that has used up its allowance, the last of those who wait to use it. */
+const linesOfCostly = new WeakMap<SchemaCheck, Promise<void>>();
+
+/**
+ * Each use of a costly check is bounded, but a hundred replies that arrive together would hold the process up for
+ * seconds. So they go one to a turn of the event loop, and other jobs get on in between.
+ */
+export function turnToUse(checks: readonly (SchemaCheck | undefined)[]): Promise<void> | undefined {
+  const costly = checks.find((check) => check && linesOfCostly.has(check));
+  const turn = costly && linesOfCostly.get(costly)?.then(() => setImmediate());
+  if (costly && turn) linesOfCostly.set(costly, turn);
+  return turn;
+}
 
 /** Throws an Error that says why, if the schema is invalid, too large or too costly. */
 export function compileSchema(schema: JsonObject): SchemaCheck {
@@ -102,14 +116,16 @@ function allowanceFor(characters: number): Parameters<Validator>[1] {
 }
 
 function checkWith(validate: Validator): SchemaCheck {
-  return (value, onWrongType) => {
+  const check: SchemaCheck = (value, onWrongType) => {
     let problems: ErrorObject[];
     try {
       problems = validate(value, allowanceFor(stringifyJson(value).length));
     } catch {
+      if (!linesOfCostly.has(check)) linesOfCostly.set(check, Promise.resolve());
       return 'the value is too costly to check against the schema. Make it shorter or simpler.';
     }
     for (const { keyword, instancePath } of problems) if (keyword === 'type') onWrongType?.(instancePath);
     return problems.length > 0 ? describeProblems(problems) : null;
   };
+  return check;
 }

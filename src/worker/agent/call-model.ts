@@ -34,6 +34,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   const cost = settle(run, hold, result, cutAt !== undefined);
   if (result.kind === 'failure') return afterFailure(run, result, cap);
 
+  await run.turnToCheck();
   run.toolTries = 0;
   if (result.usage?.input && !run.conversation.measured) run.onFirstInput(result.usage.input);
   const paid = {

@@ -48,6 +48,8 @@ export interface Run {
   secondsRun(): number;
   newCallId(): string;
   onText: ((text: string) => void) | undefined;
+  /** A wait, if one of the job's schemas has proved costly. */
+  turnToCheck(): Promise<void> | undefined;
   onFirstInput(tokens: number): void;
   onOverrun(billed: { usd: number; tokens: number }, held: { usd: number; tokens: number }): void;
 }

@@ -4,7 +4,7 @@ import type { Log } from '../../shared/log.js';
 import { describeUnpriced, whyUnbounded } from '../../shared/pricing/boundable.js';
 import { envelopeSize, InputMeter } from '../../shared/pricing/input-bound.js';
 import { splitModel } from '../../shared/pricing/prices.js';
-import { compileSchema } from '../../shared/schema/schema.js';
+import { compileSchema, turnToUse } from '../../shared/schema/schema.js';
 import type { Backend } from '../../shared/work/backend.js';
 import { failure, type Outcome, type Run } from '../agent/run.js';
 import { breakerOf } from '../agent/tool-failures.js';
@@ -71,6 +71,8 @@ export async function prepareRun(
   const unbounded = whyUnbounded(spec, config);
   const obstacle = unbounded ?? (modelInfo.price ? undefined : describeUnpriced(spec.model, modelName));
   const definitions = Array.from(toolset.tools.values(), (tool) => tool.definition);
+  const checkAnswer = spec.output_schema ? compileSchema(spec.output_schema) : undefined;
+  const checks = [checkAnswer, ...Array.from(toolset.tools.values(), (tool) => tool.checkArguments)];
   const envelope = envelopeSize(spec, definitions);
   const margin = services.margins.of(spec, envelope, providerConfig.input_margin_tokens);
   const newMeter = (): InputMeter => new InputMeter(envelope, margin.tokens);
@@ -92,7 +94,8 @@ export async function prepareRun(
     meter: newMeter(),
     newMeter,
     budgetObstacle: obstacle && { unbounded: unbounded !== undefined, message: obstacle.message },
-    checkAnswer: spec.output_schema ? compileSchema(spec.output_schema) : undefined,
+    checkAnswer,
+    turnToCheck: () => turnToUse(checks),
     now: () => Date.now(),
     secondsRun: () => (claim.ranMs + performance.now() - claim.claimedAt) / 1000,
     // Mistral takes only ids of nine letters and digits.
