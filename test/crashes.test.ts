@@ -99,10 +99,10 @@ describe.concurrent('in the middle of a batch', { timeout: 150_000 }, () => {
     const night = await begin(context);
     const { client } = night.redis;
     await night.strike(async () => {
-      await client.set('ballast', Buffer.alloc(40_000_000));
+      // Made inside Redis. If it were sent, buffers of the same size would be counted, and then freed.
+      await client.setrange('ballast', 40_000_000, 'x');
       const info = await client.info('memory');
       const stat = (name: string) => Number(new RegExp(`${name}:(\\d+)`).exec(info)?.[1]);
-      // The append-only file's buffer may still hold the ballast, and does not count against the limit.
       const used = stat('used_memory') - stat('mem_not_counted_for_evict');
       await client.config('SET', 'maxmemory', Math.round(used / 0.9));
       const refusal = await night.post('/v1/jobs', { prompt: 'One more.' });
