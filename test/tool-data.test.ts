@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { collectSecrets } from '../src/shared/config/collect-secrets.js';
+import { hiderOf, secretsInContent } from '../src/shared/config/secrets.js';
 import { stringifyJson } from '../src/shared/domain/json.js';
 import { compileSchema } from '../src/shared/schema/schema.js';
 import { readArguments } from '../src/worker/agent/read-arguments.js';
@@ -101,6 +102,14 @@ test.each([
 });
 
 describe('hiding secrets', () => {
+  test("one is found deep in a reply, also as it is quoted in a call's arguments", () => {
+    const secret = 'k3y"with/quote';
+    const replyWith = (key) => ({
+      message: { role: 'assistant', content: null, tool_calls: [{ function: { arguments: JSON.stringify({ key }) } }] },
+    });
+    expect(replyWithoutSecrets(replyWith(secret), hiderOf([secret]))).toEqual(replyWith('[secret]'));
+  });
+
   /** The text as an answer, as live text, and as a tool's result and error. */
   function everywhere(text, secret) {
     let live = '';
@@ -110,7 +119,10 @@ describe('hiding secrets', () => {
     for (const character of text) stream.add(character);
     stream.flush();
     const results = new Results(1000, [secret]);
-    const answer = replyWithoutSecrets({ message: { role: 'assistant', content: text } }, [secret]).message.content;
+    const answer = replyWithoutSecrets(
+      { message: { role: 'assistant', content: text } },
+      hiderOf(secretsInContent([secret])),
+    ).message.content;
     return [...new Set([answer, live, results.whole(text, null).content, results.whole(text, 'error').content])];
   }
 

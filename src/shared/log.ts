@@ -1,6 +1,6 @@
 import { destination, type Logger, pino, stdTimeFunctions } from 'pino';
 import type { Config } from './config/config.js';
-import { withoutSecrets } from './config/secrets.js';
+import { hiderOf } from './config/secrets.js';
 
 export type Log = Logger;
 
@@ -14,7 +14,7 @@ export function createLog(config: Pick<Config, 'secrets'>): Log {
       formatters: { level: (level) => ({ level }) },
       // ioredis attaches the command to its errors, and with it prompts and replies.
       redact: { paths: ['err.command.args'], remove: true },
-      hooks: { streamWrite: (line) => withoutSecrets(line, config.secrets) },
+      hooks: { streamWrite: hiderOf(config.secrets) },
     },
     isTerminal ? { write: printSentence } : destination({ fd: process.stderr.fd, sync: true }),
   );

@@ -20,14 +20,16 @@ function isOrdinary(secret: string): boolean {
   return short && !SIGN_OF_A_KEY.test(secret) && secret.split(/[ _-]/).every((word) => WORD.test(word));
 }
 
+export type Hide = (text: string) => string;
+
 /** Hides each secret, also where it was quoted into JSON or a URL. */
+export function hiderOf(secrets: readonly string[]): Hide {
+  const quoted = secrets.flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret)]);
+  // Longest first: hiding a secret that is part of another would leave the rest of that one readable.
+  const forms = [...new Set(quoted)].filter((form) => form !== '').sort((a, b) => b.length - a.length);
+  return (text) => forms.reduce((rest, form) => (rest.includes(form) ? rest.replaceAll(form, '[secret]') : rest), text);
+}
+
 export function withoutSecrets(text: string, secrets: readonly string[]): string {
-  return (
-    secrets
-      .filter((secret) => secret !== '')
-      .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret)])
-      // Longest first: hiding a secret that is part of another would leave the rest of that one readable.
-      .sort((a, b) => b.length - a.length)
-      .reduce((rest, secret) => rest.replaceAll(secret, '[secret]'), text)
-  );
+  return hiderOf(secrets)(text);
 }

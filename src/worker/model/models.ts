@@ -1,6 +1,7 @@
 import type { Dispatcher } from 'undici';
 import { DEMO_BASE_URL } from '../../shared/config/built-in-providers.js';
 import type { Config, ProviderConfig } from '../../shared/config/config.js';
+import { hiderOf, secretsInContent } from '../../shared/config/secrets.js';
 import { splitModel } from '../../shared/pricing/prices.js';
 import type { Model } from '../agent/model-port.js';
 import { openConnections } from '../connections.js';
@@ -99,6 +100,7 @@ export class Models {
         ? { live: new LiveCache(config), rounds: new CachePlanner(config, roundsLifetime) }
         : undefined,
       secrets: this.config.secrets,
+      hideInContent: hiderOf(secretsInContent(this.config.secrets)),
       routes: new ProviderRoutes(this.dispatcher, config, protocol),
     };
   }

@@ -7,12 +7,13 @@ import { complaintIn } from './openai-style/complaint.js';
 import type { Asked, Complaint, Protocol } from './protocol.js';
 import { TURNED_AWAY } from './provider-words.js';
 import { toReply } from './reply.js';
+import type { ResponseHeaders } from './transport/read-body.js';
 import { objectOr } from './untrusted-json.js';
 
 /** What came back for a call, however it travelled. */
 export interface Received {
   status: number;
-  headers: ReadonlyMap<string, string>;
+  headers: ResponseHeaders;
   /** JSON, or else text. */
   body: unknown;
   /** Only a stream shows whether the model had begun. */

@@ -1,4 +1,5 @@
 import type { ProviderConfig } from '../../shared/config/config.js';
+import type { Hide } from '../../shared/config/secrets.js';
 import type { JsonObject } from '../../shared/domain/messages.js';
 import type { Model, ModelFailure, ModelReply, ModelRequest } from '../agent/model-port.js';
 import type { Signal } from '../agent/signal.js';
@@ -29,6 +30,8 @@ export interface Provider {
   /** For calls that are answered at once, and for those on the batch tier. */
   cache: { live: LiveCache; rounds: CachePlanner } | undefined;
   secrets: readonly string[];
+  /** For what a model writes, where a secret that is an ordinary word may stand. */
+  hideInContent: Hide;
   routes: ProviderRoutes;
 }
 
@@ -36,6 +39,7 @@ export interface Provider {
 const COUNT_TIMEOUT_SECONDS = 15;
 /** Flex calls are slow. This makes the usual time-out the 15 minutes that OpenAI advises. */
 const FLEX_PATIENCE = 1.5;
+const NO_HEADERS = new Map<string, string>();
 const NOT_CALLED: Trouble = { fault: 'aborted', code: 'aborted', said: 'was not called.', mayBeBilled: false };
 const INTERRUPTED: Trouble = { fault: 'aborted', code: 'aborted', said: 'was interrupted.', mayBeBilled: true };
 const ENDED_EARLY: Trouble = {
@@ -65,20 +69,20 @@ export class ProviderModel implements Model {
     onText?: (text: string) => void,
     unlessSent: Signal = signal,
   ): Promise<ModelReply | ModelFailure> {
-    const { protocol, cache, secrets } = this.provider;
+    const { protocol, cache, hideInContent } = this.provider;
     const request = this.labelled(given);
     const cached = cache && (await cache.live.begin(this.author, request, unlessSent));
     const call = { cache: cached?.plan, ...this.callOf(request, onText !== undefined) };
     const body = protocol.body(call);
     // Filled in as the response comes. One that breaks off still has its headers.
-    const heard: Received = { status: 0, headers: new Map(), body: undefined, hadOutput: undefined };
+    const heard: Received = { status: 0, headers: NO_HEADERS, body: undefined, hadOutput: undefined };
     let outcome =
       signal.aborted || unlessSent.aborted ? NOT_CALLED : await this.send(call, body, heard, signal, onText);
     if ('message' in outcome && isFromOllama(heard.body))
       outcome = await this.checkedWithOllama(given, outcome, signal);
     cached?.end('message' in outcome ? outcome : undefined);
     const result = this.resultOf(outcome, request, { call, body, stamp: cached?.stamp });
-    return Object.assign(result, { requestId: requestIdIn(heard, secrets) });
+    return Object.assign(result, { requestId: requestIdIn(heard, hideInContent) });
   }
 
   /** Makes what came back fit to store, and learns from it what the provider takes. */
@@ -87,10 +91,10 @@ export class ProviderModel implements Model {
     request: ModelRequest,
     { call, body, stamp }: { call: Call; body: JsonObject; stamp: Omit<Stamp, 'author'> | undefined },
   ): ModelReply | ModelFailure {
-    const { name, secrets } = this.provider;
+    const { name, secrets, hideInContent } = this.provider;
     if ('message' in outcome) {
       this.concessions.confirm();
-      const reply = replyWithoutSecrets(outcome, secrets);
+      const reply = replyWithoutSecrets(outcome, hideInContent);
       return Object.assign(reply, { message: stamped(reply.message, { author: this.author, ...stamp }) });
     }
     const mayMend = this.concessions.concede(outcome, call, body, request.maxOutputTokens !== null);

@@ -15,7 +15,6 @@ export function toReply(draft: Draft, billing: Billing, cap: Cap | null, hasTool
   const { message, calls } = draft;
   const { usage } = billing;
   const named = endingNamed(draft.reasons);
-  const reason = draft.reasons.filter(Boolean).join(', ').slice(0, 100);
   const unusable = (fault: Trouble['fault'], code: string, said: string): Trouble => {
     return { fault, code, said, mayBeBilled: true, billing };
   };
@@ -23,7 +22,7 @@ export function toReply(draft: Draft, billing: Billing, cap: Cap | null, hasTool
     return unusable(
       named === 'garbled' ? 'garbled' : 'transient',
       'unreadable_reply',
-      `ended its reply with "${reason}".`,
+      `ended its reply with "${reasonsOf(draft)}".`,
     );
   }
   if (named === 'calls' && calls.length === 0 && hasTools) {
@@ -35,15 +34,19 @@ export function toReply(draft: Draft, billing: Billing, cap: Cap | null, hasTool
 
   const reachedCap = cap !== null && usage !== null && usage.output >= cap.sent;
   const checked = calls.map((call, i) => argumentsOf(call.arguments, named === 'cut' || (reachedCap && !calls[i + 1])));
-  const malformedCalls = checked.flatMap((json, position) => (json === null ? [position] : []));
+  const malformedCalls = [...checked.keys()].filter((position) => checked[position] === null);
   if (calls.length > 0) message.tool_calls = calls.map((call, i) => toolCallOf(call, checked[i] ?? '{}'));
   else message.content ??= '';
 
   const finish = finishOf(draft, named, usage, cap, reachedCap && checked.at(-1) === null);
   const { reportedCostUsd, serviceTier } = billing;
   const reply: ModelReply = { kind: 'reply', message, finish, malformedCalls, usage, reportedCostUsd, serviceTier };
-  if (finish === 'refusal') reply.reason = reason;
+  if (finish === 'refusal') reply.reason = reasonsOf(draft);
   return reply;
+}
+
+function reasonsOf({ reasons }: Draft): string {
+  return reasons.filter(Boolean).join(', ').slice(0, 100);
 }
 
 function finishOf(

@@ -1,4 +1,4 @@
-import { secretsInContent, withoutSecrets } from '../../shared/config/secrets.js';
+import { withoutSecrets } from '../../shared/config/secrets.js';
 import type { Settlement } from '../../shared/domain/calls.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import type { ReturnedEntry } from '../../shared/domain/log.js';
@@ -32,17 +32,14 @@ export function judge(provider: Provider, received: CallReceived, terms?: Terms)
     { provider: provider.config, request },
     { headers: new Map(), ...received },
   );
-  if ('message' in outcome) return replyWithoutSecrets(outcome, provider.secrets);
+  if ('message' in outcome) return replyWithoutSecrets(outcome, provider.hideInContent);
   return safeToStore(provider, { ...outcome, mayBeBilled: outcome.mayBeBilled && received.status < 300 });
 }
 
-export function safeToStore({ secrets }: Provider, trouble: Trouble): Trouble {
+export function safeToStore({ secrets, hideInContent }: Provider, trouble: Trouble): Trouble {
   const said = withoutSecrets(trouble.said, secrets).slice(0, MAX_SAID_LENGTH).toWellFormed();
-  const hidden = secretsInContent(secrets);
   // A secret that was split at its dashes would no longer be recognised.
-  const fieldsNamed = trouble.fieldsNamed?.filter(
-    (word) => said.includes(word) && withoutSecrets(word, hidden) === word,
-  );
+  const fieldsNamed = trouble.fieldsNamed?.filter((word) => said.includes(word) && hideInContent(word) === word);
   return { ...trouble, said, code: withoutSecrets(trouble.code, secrets), fieldsNamed };
 }
 
@@ -55,7 +52,7 @@ export function resultOf(
 ): string {
   const isReply = 'message' in outcome;
   const { usage, reportedCostUsd }: Billing = isReply ? outcome : (outcome.billing ?? NO_BILL);
-  const requestId = requestIdIn({ headers: new Map(), body: undefined, ...heard }, provider.secrets);
+  const requestId = requestIdIn({ headers: new Map(), body: undefined, ...heard }, provider.hideInContent);
   const { price } = resolver.prices.of(model, 'batch');
   const billing = { usage, reportedCostUsd, requestId, serviceTier: 'batch' };
   const { settlement, cost } = billOf('', billing, isReply || outcome.mayBeBilled, price, asked);

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { secretsInContent, withoutSecrets } from '../../shared/config/secrets.js';
+import { type Hide, hiderOf, secretsInContent } from '../../shared/config/secrets.js';
 import { EMPTY_RESULT } from '../../shared/domain/conversation.js';
 import type { ToolOutcome } from '../agent/tool-port.js';
 import { basicCredentials } from '../basic-credentials.js';
@@ -19,8 +19,8 @@ export class Results {
   /** How much of a stream to read: enough past the limit to recognise a secret that lies across it. */
   readonly readBytes: number;
   private readonly longestSecretBytes: number;
-  private readonly secrets: string[];
-  private readonly hiddenInFailures: string[];
+  private readonly hideInResult: Hide;
+  private readonly hideInFailure: Hide;
 
   constructor(
     private readonly maxBytes: number,
@@ -28,9 +28,11 @@ export class Results {
     address?: string,
   ) {
     const url = address === undefined ? undefined : new URL(address);
-    this.secrets = secretsInContent(url?.password ? [...secrets, basicCredentials(url)] : secrets);
-    this.hiddenInFailures = url ? [...this.secrets, url.href, ...secretsInContent([url.host])] : this.secrets;
-    this.longestSecretBytes = Math.max(0, ...this.hiddenInFailures.map((secret) => encodeURIComponent(secret).length));
+    const inResults = secretsInContent(url?.password ? [...secrets, basicCredentials(url)] : secrets);
+    const inFailures = url ? [...inResults, url.href, ...secretsInContent([url.host])] : inResults;
+    this.hideInResult = hiderOf(inResults);
+    this.hideInFailure = hiderOf(inFailures);
+    this.longestSecretBytes = Math.max(0, ...inFailures.map((secret) => encodeURIComponent(secret).length));
     this.readBytes = maxBytes + this.longestSecretBytes;
   }
 
@@ -47,7 +49,7 @@ export class Results {
   }
 
   hide(text: string, failure: ToolOutcome['failure']): string {
-    return withoutSecrets(text, failure ? this.hiddenInFailures : this.secrets);
+    return failure ? this.hideInFailure(text) : this.hideInResult(text);
   }
 }
 

@@ -7,10 +7,10 @@ const LONE_SURROGATE = /\\\\|\\ud[89a-f][0-9a-f]{2}/g;
 
 const [OPEN, COMMA, END_LIST, CLOSE] = [Buffer.from('{'), Buffer.from(','), Buffer.from(']'), Buffer.from('}')];
 
-/** A field's name, its value or an item of its list, with the punctuation that comes before it. */
+/** A field's value or an item of its list, with the name or the punctuation that comes before it. */
 interface Part {
-  before: string;
   value: unknown;
+  inList: boolean;
   pieces: Buffer[];
 }
 
@@ -30,30 +30,34 @@ export class BodyEncoder {
 
   encode(body: JsonObject): Buffer[] {
     const pieces: Buffer[] = [];
-    for (const [name, value] of Object.entries(body)) {
+    for (const name of Object.keys(body)) {
+      const value = body[name];
       if (value === undefined) continue;
-      const last = this.lastParts.get(name) ?? [];
-      const parts = [this.partOf('', name, last[0])];
       const isList = Array.isArray(value) && value.length > 0;
-      if (!isList) parts.push(this.partOf(':', value, last[1]));
-      else for (const item of value) parts.push(this.partOf(parts.length === 1 ? ':[' : ',', item, last[parts.length]));
-      this.lastParts.set(name, parts);
+      const items = isList ? value : [value];
+      const parts = this.lastParts.get(name) ?? [];
+      if (parts.length === 0) this.lastParts.set(name, parts);
 
       pieces.push(pieces.length === 0 ? OPEN : COMMA);
-      for (const part of parts) for (const piece of part.pieces) pieces.push(piece);
+      for (let i = 0; i < items.length; i++) {
+        let part = parts[i];
+        if (part?.inList !== isList || !isSameJson(part.value, items[i])) {
+          const before = i > 0 ? ',' : `${stringifyJson(name)}:${isList ? '[' : ''}`;
+          part = { value: items[i], inList: isList, pieces: this.piecesOf(before + stringifyJson(items[i])) };
+          parts[i] = part;
+        }
+        for (const piece of part.pieces) pieces.push(piece);
+      }
       if (isList) pieces.push(END_LIST);
     }
     pieces.push(CLOSE);
     return pieces;
   }
 
-  private partOf(before: string, value: unknown, last: Part | undefined): Part {
-    if (last?.before === before && isSameJson(last.value, value)) return last;
-    // Every second piece is a label.
-    const pieces = (before + wellFormed(stringifyJson(value)))
-      .split(QUOTED_LABEL)
-      .map((piece, i) => (i % 2 ? (this.packedTexts.get(piece) as Buffer) : Buffer.from(piece)));
-    return { before, value, pieces };
+  private piecesOf(json: string): Buffer[] {
+    // Every second text is a label.
+    const texts = this.packedTexts.size > 0 ? json.split(QUOTED_LABEL) : [json];
+    return texts.map((text, i) => (i % 2 ? (this.packedTexts.get(text) as Buffer) : Buffer.from(wellFormed(text))));
   }
 }
 

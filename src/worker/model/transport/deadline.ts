@@ -27,6 +27,8 @@ export class Deadline {
   end(): void {
     clearTimeout(this.timer);
     this.outer.removeEventListener('abort', this.abort);
+    // A long-lived Set keeps what was deleted from it until a full collection, and this leads to the whole reply.
+    this.onAbort = undefined;
   }
 
   private readonly abort = (): void => {

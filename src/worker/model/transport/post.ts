@@ -2,7 +2,7 @@ import type { Transform } from 'node:stream';
 import { createBrotliDecompress, createUnzip, type Zlib } from 'node:zlib';
 import type { Dispatcher } from 'undici';
 import type { Deadline } from './deadline.js';
-import { type BodyReader, MAX_REPLY_BYTES, type ResponseHead } from './read-body.js';
+import { type BodyReader, MAX_REPLY_BYTES, type ResponseHead, type ResponseHeaders } from './read-body.js';
 
 export interface Exchange {
   path: string;
@@ -55,16 +55,22 @@ function* joinedWhenWritten(pieces: readonly Buffer[]): Iterable<Buffer> {
   yield Buffer.concat(pieces);
 }
 
-/** A header that comes again with another value has both, as a list. */
-function headersIn(raw: Buffer[]): Map<string, string> {
-  const headers = new Map<string, string>();
-  for (let i = 0; i < raw.length; i += 2) {
-    const name = String(raw[i]).toLowerCase();
-    const value = String(raw[i + 1]);
-    const earlier = headers.get(name);
-    headers.set(name, earlier && earlier !== value ? `${earlier},${value}` : value);
+/** A reply brings dozens of headers and few are wanted, so each is decoded only when it is asked for. */
+class RawHeaders implements ResponseHeaders {
+  /** Names and values, in turn. */
+  constructor(private readonly raw: Buffer[]) {}
+
+  /** A header that comes again with another value has both, as a list. */
+  get(name: string): string | undefined {
+    let found: string | undefined;
+    for (let i = 0; i < this.raw.length; i += 2) {
+      const given = this.raw[i] as Buffer;
+      if (given.length !== name.length || given.toString().toLowerCase() !== name) continue;
+      const value = (this.raw[i + 1] as Buffer).toString();
+      found = found && found !== value ? `${found},${value}` : value;
+    }
+    return found;
   }
-  return headers;
 }
 
 /** undici's callbacks, which cost far less than a stream for each reply. */
@@ -89,7 +95,7 @@ class ResponseHandler implements Dispatcher.DispatchHandlers {
 
   onHeaders(status: number, raw: Buffer[], resume: () => void): boolean {
     if (status < 200) return true;
-    const headers = headersIn(raw);
+    const headers = new RawHeaders(raw);
     this.reader = this.exchange.readerFor({ status, headers });
     this.decompressor = DECOMPRESSORS.get(headers.get('content-encoding')?.toLowerCase() ?? '')?.()
       .on('data', (chunk) => this.pass(chunk))

@@ -15,9 +15,12 @@ const BYTES_BETWEEN_CHECKS = 2 * MB;
 
 const utf8 = new TextDecoder();
 
+/** By their names in lower case. */
+export type ResponseHeaders = Pick<ReadonlyMap<string, string>, 'get'>;
+
 export interface ResponseHead {
   status: number;
-  headers: ReadonlyMap<string, string>;
+  headers: ResponseHeaders;
 }
 
 export interface BodyReader {
