@@ -1,6 +1,5 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { setFlagsFromString } from 'node:v8';
 import { type Archive, openArchive } from '../shared/archive/archive.js';
 import type { Config } from '../shared/config/config.js';
 import { loadConfig } from '../shared/config/load-config.js';
@@ -11,6 +10,7 @@ import { Store } from '../shared/store/store.js';
 import { needsUpgrade, pairStores } from '../shared/work/pairing.js';
 import type { RunningWorker } from '../worker/start.js';
 import { apiBanner, workerBanner } from './banner.js';
+import { tuneGarbageCollector } from './garbage-collector.js';
 import { checkRedis } from './redis/check-redis.js';
 import { redisConnections } from './redis/connections.js';
 import { startPrivateRedis } from './redis/private-redis.js';
@@ -34,8 +34,7 @@ interface Closable {
 
 /** Runs a role until a signal stops it. */
 export async function serve(role: Role): Promise<void> {
-  // On a roomy machine V8 lets the heap grow to four times what is alive, which looks like a leak and can meet a limit.
-  setFlagsFromString('--heap-growing-percent=100');
+  tuneGarbageCollector();
   const config = loadConfig(process.env, process.cwd());
   if (role !== 'up' && !config.redisUrl) {
     throw new StartupError(

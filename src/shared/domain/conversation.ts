@@ -101,7 +101,9 @@ export class Conversation {
   }
 
   unanswered(): OpenCall[] {
-    return [...this.openCalls.values()].filter((open) => open.result === undefined);
+    const calls: OpenCall[] = [];
+    for (const open of this.openCalls.values()) if (open.result === undefined) calls.push(open);
+    return calls;
   }
 
   /** The calls for which the caller owes a result or an approval. */
@@ -112,7 +114,8 @@ export class Conversation {
   /** Whole and in Chat Completions form, with the results that have come in so far. */
   transcript(): Message[] {
     const whole = this.messages.map((message, place) => this.untrimmed.get(place) ?? message);
-    return [...whole.map(withoutResponseItems), ...this.resultMessages()];
+    const results = [...this.openCalls.values()].flatMap(({ message }) => message ?? []);
+    return [...whole.map(withoutResponseItems), ...results];
   }
 
   apply(entry: Entry | Step): void {
@@ -254,19 +257,16 @@ export class Conversation {
     invocation.used.tool_calls++;
     if (--this.unansweredCount > 0) return;
 
-    const turn = [...this.openCalls.values()]
+    const calls = [...this.openCalls.values()];
+    const turn = calls
       .map(({ call, result }) => `${call.function.name}\0${call.function.arguments}\0${result}`)
       .sort()
       .join('\0');
     // One turn alone repeats nothing, so the count goes from 0 to 2.
     invocation.used.repeats = turn === invocation.lastTurn ? Math.max(invocation.used.repeats, 1) + 1 : 0;
     invocation.lastTurn = turn;
-    for (const message of this.resultMessages()) this.messages.push(message);
+    for (const { message } of calls) this.messages.push(message as Message);
     this.openCalls.clear();
-  }
-
-  private resultMessages(): Message[] {
-    return [...this.openCalls.values()].flatMap(({ message }) => message ?? []);
   }
 
   private startAfresh(): void {

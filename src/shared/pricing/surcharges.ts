@@ -40,8 +40,10 @@ export function surchargeOf({ model, params, messages, tools }: JobSpec): Surcha
     cacheWriteFactor: 0,
     namesRegion: Boolean(params.inference_geo),
   };
+  const places = [params, ...marked];
   for (const param of PARAMS) {
-    for (const value of new Set([params, ...marked].flatMap((place) => valueAt(place, param) ?? []))) {
+    for (const value of new Set(places.map((place) => valueAt(place, param)))) {
+      if (value === undefined || value === null) continue;
       const known = SURCHARGES.find(
         (row) => row.param === param && row.value === value && (row.models?.test(model) ?? true),
       );
@@ -55,5 +57,7 @@ export function surchargeOf({ model, params, messages, tools }: JobSpec): Surcha
 
 /** `path` is keys joined by dots. */
 export function valueAt(source: unknown, path: string): unknown {
-  return path.split('.').reduce((value, key) => (isJsonObject(value) ? value[key] : undefined), source);
+  if (!isJsonObject(source)) return undefined;
+  const dot = path.indexOf('.');
+  return dot < 0 ? source[path] : valueAt(source[path.slice(0, dot)], path.slice(dot + 1));
 }

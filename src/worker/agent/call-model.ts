@@ -115,11 +115,15 @@ function fullCap({ spec, modelInfo, conversation }: Run): number {
   return Math.min(wanted, conversation.invocation.loweredCap?.cap ?? wanted);
 }
 
-function requestFor({ spec, conversation, tools }: Run, cap: number | null, params = spec.params): ModelRequest {
+function requestFor(
+  { spec, conversation, toolDefinitions }: Run,
+  cap: number | null,
+  params = spec.params,
+): ModelRequest {
   return {
     instructions: spec.instructions,
     messages: conversation.messages,
-    tools: Array.from(tools.values(), (tool) => tool.definition),
+    tools: toolDefinitions,
     toolsOff: conversation.invocation.wrapUp !== undefined,
     outputSchema: spec.output_schema,
     params,

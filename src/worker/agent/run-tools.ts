@@ -8,7 +8,7 @@ import { planCall, type Task } from './plan-call.js';
 import { GONE, HAND_ON, type Outcome, type Run } from './run.js';
 import { runTool } from './run-tool.js';
 import { breakerOf, judgeFailure } from './tool-failures.js';
-import type { RunnableTool } from './tool-port.js';
+import type { AgentTool, RunnableTool } from './tool-port.js';
 
 /** Answers as many of the turn's calls as can be answered now, in parallel. Returns nothing when that is all of them. */
 export async function runTools(run: Run): Promise<Outcome | undefined> {
@@ -23,7 +23,8 @@ export async function runTools(run: Run): Promise<Outcome | undefined> {
   const start = await flight.start(free);
   if (start === 'gone') return GONE;
   const heldBack = start === 'hold_first' ? free.filter(isRunnable) : [];
-  const interruption = await startInTurn(run, [...heldBack, ...tasks.filter(needsHold)], flight);
+  const inTurn = [...heldBack, ...tasks.filter(needsHold)];
+  const interruption = inTurn.length > 0 ? await startInTurn(run, inTurn, flight) : undefined;
   const retry = await flight.land();
   if (interruption ?? retry) return interruption ?? retry;
   if (run.signal.aborted) return HAND_ON;
@@ -47,6 +48,10 @@ async function answerWithoutRunning(run: Run): Promise<Task[]> {
 
 function isRunnable(task: Task): task is Task<RunnableTool> {
   return task.tool.kind === 'run';
+}
+
+function isForAgent(task: Task): task is Task<AgentTool> {
+  return task.tool.kind === 'agent';
 }
 
 function needsHold({ tool }: Task): boolean {
@@ -101,7 +106,7 @@ class Flight {
   async start(tasks: Task[], hold?: Hold): Promise<'saved' | 'hold_first' | 'gone'> {
     const { journal } = this.run;
     const runnable = tasks.filter(isRunnable);
-    for (const task of tasks) await this.delegate(task, hold);
+    for (const task of tasks) if (isForAgent(task)) await this.delegate(task, hold);
     if (runnable.length === 0) return 'saved';
 
     // If the worker dies after this is stored, the call is not made again.
@@ -131,12 +136,11 @@ class Flight {
   }
 
   async land(): Promise<Outcome | undefined> {
-    await Promise.all(this.calls);
+    if (!this.isEmpty) await Promise.all(this.calls);
     return this.retry;
   }
 
-  private async delegate({ call, tool, args }: Task, hold: Hold | undefined): Promise<void> {
-    if (tool.kind !== 'agent') return;
+  private async delegate({ call, tool, args }: Task<AgentTool>, hold: Hold | undefined): Promise<void> {
     const { journal, subAgents } = this.run;
     const problem = await subAgents.start(call.id, tool, String(args.task));
     if (problem) journal.record(toolResult(call, problem, true));

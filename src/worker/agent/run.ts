@@ -2,6 +2,7 @@ import type { ProviderConfig } from '../../shared/config/config.js';
 import type { Conversation } from '../../shared/domain/conversation.js';
 import type { JobError } from '../../shared/domain/job.js';
 import type { JobSpec } from '../../shared/domain/job-request.js';
+import type { FunctionTool } from '../../shared/domain/messages.js';
 import type { StopReason } from '../../shared/domain/status.js';
 import type { InputMeter } from '../../shared/pricing/input-bound.js';
 import type { ModelInfo } from '../../shared/pricing/prices.js';
@@ -29,6 +30,8 @@ export interface Run {
   journal: Journal;
   subAgents: SubAgents;
   tools: Tools;
+  /** What the model is told of them. */
+  toolDefinitions: FunctionTool[];
   model: Model;
   /** Only on the batch tier. */
   deferral: Deferral | undefined;

@@ -43,8 +43,10 @@ export class RedisJournal implements Journal {
     this.conversation.apply(step);
     this.entries.push(entryOf(step, answered?.message && packOf(answered.message)));
     this.unsaved ??= {};
-    if (step.type === 'model.reply')
-      Object.assign(this.unsaved, { answered_by: step.model, reused_from: step.reused_from });
+    if (step.type === 'model.reply') {
+      this.unsaved.answered_by = step.model;
+      this.unsaved.reused_from = step.reused_from;
+    }
     if (!PROGRESS.includes(step.type)) return;
     this.unsaved.counts = addCounts(this.unsaved.counts ?? {}, step);
   }
@@ -117,17 +119,19 @@ export class RedisJournal implements Journal {
     const step = { job, token, seq: ++this.seq, ...unsaved, ...args };
     this.entries = [];
     this.unsaved = undefined;
-    // If one script fails, all later ones do: the log must have no gap.
-    const reply = this.last.then(() => this.deliver(script, step, entries));
+    const reply = this.deliver(this.last, script, step, entries);
     this.last = reply;
     return reply;
   }
 
   private async deliver<Name extends StepName>(
+    previous: Promise<unknown>,
     script: Name,
     step: RunStep & StepArgs<Name>,
     entries: Payload[],
   ): Promise<ReplyTo<Name>> {
+    // If one script fails, all later ones do: the log must have no gap.
+    await previous;
     // Scripts travel in different commands, and a reply must not overtake the end of its own text.
     if (this.lastText) await this.lastText;
     const reply = await persistently(() =>

@@ -92,6 +92,7 @@ export async function prepareRun(
     toolTries: claim.toolTries,
     subAgents: new StoredSubAgents(services, claim),
     tools: await toolsOfJob(services, claim, toolset.tools),
+    toolDefinitions: definitions,
     model: telemetry.watchModel(model, atWork),
     deferral: deferral && telemetry.watchDeferral(deferral, atWork),
     modelInfo,

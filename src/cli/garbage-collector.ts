@@ -1,0 +1,10 @@
+import { setFlagsFromString } from 'node:v8';
+
+/** V8's defaults suit a browser. A server here has thousands of calls that each wait a while, and then are over. */
+export function tuneGarbageCollector(): void {
+  // On a roomy machine V8 lets the heap grow to four times what is alive, which looks like a leak and can meet a limit.
+  // This allows three times. Less would cost CPU, in more full collections.
+  setFlagsFromString('--heap-growing-percent=200');
+  // Whatever waits for a call looks long-lived. Made in the old generation, it would keep each reply alive after it.
+  setFlagsFromString('--no-allocation-site-pretenuring');
+}
