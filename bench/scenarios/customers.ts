@@ -150,8 +150,7 @@ function* callsOfBatch(count: number): Generator<SpendLine[]> {
 
 async function write(url: string, portions: Iterable<SpendLine[]>): Promise<void> {
   const db = queryBuilderOn(url.startsWith('sqlite:') ? sqlite(url.slice('sqlite:'.length)) : postgres(url));
-  const nothingElse = { accounts: [], batches: [], jobs: [], logs: [], hooks: [] };
-  for (const spend of portions) await db.transaction().execute((tx) => writeChanges(tx, { ...nothingElse, spend }));
+  for (const spend of portions) await db.transaction().execute((tx) => writeChanges(tx, { spend }));
   await db.destroy();
 }
 

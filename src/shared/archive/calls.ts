@@ -1,29 +1,19 @@
 import type { SpendLine } from '../store/records.js';
-import { type Database, inStatements } from './tables.js';
+import type { Database, Tables } from './tables.js';
 
 /** A line of the history that tells of one call. What its job's record says is left out. */
 export type CallLine = Omit<SpendLine, 'kind' | 'day' | 'owner' | 'customer' | 'batch' | 'root'>;
 
 /** One narrow row for each job, since a million calls pass through here. */
-export async function writeCalls(tx: Database, spend: readonly SpendLine[]): Promise<void> {
+export function callRows(spend: readonly SpendLine[]): Tables['calls'][] {
   const byRoot = new Map<string, CallLine[]>();
-  for (const {
-    kind: _kind,
-    day: _day,
-    owner: _owner,
-    customer: _customer,
-    batch: _batch,
-    root,
-    job,
-    ...line
-  } of spend) {
+  for (const { kind, day, owner, customer, batch, root, job, ...line } of spend) {
     if (!job) continue;
     const lines = byRoot.get(root ?? job) ?? [];
     lines.push(root ? { ...line, job } : line);
     byRoot.set(root ?? job, lines);
   }
-  const rows = Array.from(byRoot, ([root_id, lines]) => ({ root_id, lines: JSON.stringify(lines) }));
-  for (const some of inStatements(rows)) await tx.insertInto('calls').values(some).execute();
+  return Array.from(byRoot, ([root_id, lines]) => ({ root_id, lines: JSON.stringify(lines) }));
 }
 
 export class ArchivedCalls {

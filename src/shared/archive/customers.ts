@@ -1,21 +1,8 @@
-import { sql } from 'kysely';
 import type { CustomerRecord } from '../store/records.js';
-import { type Database, escaped, inStatements } from './tables.js';
+import { type Database, escaped, type Tables } from './tables.js';
 
-export async function writeCustomers(tx: Database, customers: readonly CustomerRecord[]): Promise<void> {
-  const rows = customers.map((record) => ({
-    id: record.id,
-    owner: record.owner ?? '',
-    name: escaped(record.customer),
-    record: JSON.stringify(record),
-  }));
-  for (const some of inStatements(rows)) {
-    await tx
-      .insertInto('customers')
-      .values(some)
-      .onConflict((conflict) => conflict.column('id').doUpdateSet({ record: sql.ref('excluded.record') }))
-      .execute();
-  }
+export function customerRow(record: CustomerRecord): Tables['customers'] {
+  return { id: record.id, owner: record.owner ?? '', name: escaped(record.customer), record: JSON.stringify(record) };
 }
 
 /** Customers as they were when the feed last told of them. Of one that is also in Redis, Redis has the later word. */

@@ -4,7 +4,7 @@ import type { Database, Tables } from './tables.js';
 
 const decompress = promisify(brotliDecompress);
 /** As small as zlib's quickest level, in about half the time. */
-const QUICK = { params: { [constants.BROTLI_PARAM_QUALITY]: 1 } };
+const QUICK = { [constants.BROTLI_PARAM_QUALITY]: 1 };
 const NEWLINE = Buffer.from('\n');
 
 /** A page of a long log is read without unpacking the rest. */
@@ -22,7 +22,9 @@ export function packLog(jobId: string, start: number, entries: readonly Buffer[]
     lines.push(entry, NEWLINE);
     bytes += entry.length + 1;
     if (i + 1 < entries.length && i + 1 - from < MAX_PIECE_ENTRIES && bytes < MAX_PIECE_BYTES) continue;
-    const packed = brotliCompressSync(Buffer.concat(lines, bytes - 1), QUICK);
+    // The result keeps its whole chunk, which by default is many times the size of a short log.
+    const chunkSize = constants.Z_MIN_CHUNK + (bytes >> 2);
+    const packed = brotliCompressSync(Buffer.concat(lines, bytes - 1), { params: QUICK, chunkSize });
     pieces.push({ job_id: jobId, start: start + from, stop: start + i + 1, entries: packed });
     [lines, from, bytes] = [[], i + 1, 0];
   }

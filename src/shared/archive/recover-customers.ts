@@ -1,7 +1,7 @@
 import { sql } from 'kysely';
 import { dayOfTime, monthAround } from '../domain/days.js';
 import type { Arrival, BatchRecord, CustomerRecord, Totals } from '../store/records.js';
-import { writeCustomers } from './customers.js';
+import { writeChanges } from './changes.js';
 import { summed, totalsOf } from './history.js';
 import type { Held } from './recover-holds.js';
 import type { Database } from './tables.js';
@@ -50,7 +50,7 @@ export async function recoverCustomers(
         present: present.get(id),
       };
     });
-    await writeCustomers(tx, customers);
+    await writeChanges(tx, { customers });
     arrivals.push(...customers.flatMap((record) => (record.present ? { record } : [])));
     after = customers.at(PAGE - 1)?.id;
   }

@@ -63,7 +63,7 @@ export class UpgradeWriter {
           .values(some)
           .onConflict((conflict) => conflict.doNothing())
           .execute();
-      await writeChanges(tx, { accounts: [], batches: [], jobs: [], logs: [], spend: [], hooks: [], ...changes });
+      await writeChanges(tx, changes);
       return true;
     });
   }

@@ -31,6 +31,13 @@ export interface JobContent {
   entries: Buffer[];
 }
 
+/** How much of a record the archive has. */
+export type ArchivedWork = [id: string, version: number, logLength: number];
+
+export function archivedAs(record: JobRecord | BatchRecord | CustomerRecord): ArchivedWork {
+  return [record.id, record.version ?? 0, ('logged' in record && record.logged) || 0];
+}
+
 /** A position starts with the time of its change, by Redis's clock. */
 export function timeAt(position: string): number {
   return Number.parseInt(position, 10);
@@ -93,13 +100,8 @@ export class Feed {
     }));
   }
 
-  async forget(
-    archive: string,
-    position: string,
-    work: readonly (JobRecord | BatchRecord | CustomerRecord)[],
-  ): Promise<void> {
-    const flat = work.flatMap((record) => [record.id, record.version ?? 0, ('logged' in record && record.logged) || 0]);
-    await this.scripts.run('forget', { archive, position, work: flat });
+  async forget(archive: string, position: string, work: readonly ArchivedWork[]): Promise<void> {
+    await this.scripts.run('forget', { archive, position, work: work.flat() });
   }
 
   /** Puts these jobs on the feed, so that their logs move to the archive. */

@@ -1,7 +1,7 @@
-import type { Changes } from '../archive/changes.js';
+import type { Changes, Statements } from '../archive/changes.js';
 import { packLog } from '../archive/logs.js';
 import { stringifyJson } from '../domain/json.js';
-import { type FeedEntry, type FeedItem, isBefore } from '../store/feed.js';
+import { type ArchivedWork, archivedAs, type FeedEntry, type FeedItem, isBefore } from '../store/feed.js';
 import type { BatchRecord, JobRecord } from '../store/records.js';
 import { hooksOf } from './hooks.js';
 import { readFeedHead } from './pairing.js';
@@ -14,6 +14,16 @@ const MAX_PORTION_BYTES = 8_000_000;
 interface ReadEntry {
   position: string;
   items: FeedItem[];
+}
+
+/** All that is kept of a portion while it is written, which is far less than was read. */
+interface Portion {
+  archiveId: string;
+  from: string;
+  to: string;
+  /** Undefined if the archive has it already. */
+  statements: Statements | undefined;
+  work: ArchivedWork[];
 }
 
 /** Moves the feed of changes from Redis into the archive. Several processes may, and no change is applied twice. */
@@ -57,29 +67,31 @@ export class Archiver {
 
 /** Returns the position that the archive has reached, or nothing if the feed is empty. */
 async function archivePortion(stores: Stores): Promise<string | undefined> {
-  const { store, archive } = stores;
+  const portion = await preparePortion(stores);
+  if (!portion) return undefined;
+  const { archiveId, from, to, statements, work } = portion;
+  if (statements && !(await stores.archive.changes.apply(statements, from, to))) return from;
+  // Only now, so that a crash in between leaves the work in both stores and not in neither.
+  await stores.store.feed.forget(archiveId, to, work);
+  return to;
+}
+
+async function preparePortion(stores: Stores): Promise<Portion | undefined> {
   const head = await readFeedHead(stores);
   if (head.entries.length === 0) return undefined;
+  const { id: archiveId, position: from } = head.archive;
 
   // A process that died between its two steps left entries that only remain to be dropped.
-  const applied = head.entries.slice(
-    0,
-    head.entries.findIndex(({ position }) => position === head.archive.position) + 1,
-  );
-  const portion = applied.length > 0 ? applied.map(read) : takePortion(head.entries);
-  const { position } = portion.at(-1) as ReadEntry;
-  const items = portion.flatMap((entry) => entry.items);
-  if (applied.length === 0) {
-    const changes = await changesOf(stores, portion, head.archive.position);
-    if (!(await archive.changes.apply(changes, head.archive.position, position))) return head.archive.position;
-  }
-  // Only now, so that a crash in between leaves the work in both stores and not in neither.
-  await store.feed.forget(head.archive.id, position, [
-    ...latest(items, 'job'),
-    ...latest(items, 'batch'),
-    ...latest(items, 'customer'),
-  ]);
-  return position;
+  const applied = head.entries.slice(0, head.entries.findIndex(({ position }) => position === from) + 1);
+  const entries = applied.length > 0 ? applied.map(read) : takePortion(head.entries);
+  const items = entries.flatMap((entry) => entry.items);
+  return {
+    archiveId,
+    from,
+    to: (entries.at(-1) as ReadEntry).position,
+    statements: applied.length > 0 ? undefined : stores.archive.changes.prepare(await changesOf(stores, entries, from)),
+    work: [...latest(items, 'job'), ...latest(items, 'batch'), ...latest(items, 'customer')].map(archivedAs),
+  };
 }
 
 function read({ position, items }: FeedEntry): ReadEntry {
