@@ -56,6 +56,54 @@ test('a paused job reserves nothing for the sub-agent that it left at work', asy
   expect(recordOf('pool').reserved).toBeUndefined();
 });
 
+test('under an ample budget a job reserves only once it waits for its caller, or the budget turns short', async () => {
+  const [asks, goesOn] = [await startJob(), await startJob()];
+  await setPoolBudget(1e9);
+  for (const run of [asks, goesOn]) {
+    await callModel(world, run, 50);
+    land(world, run, 'reply');
+    await step(world, run, 'save');
+  }
+  expect(recordOf('pool').reserved).toBeUndefined();
+
+  await step(world, asks, 'park', { awaits: 'answered', pending: '[{}]' });
+  expect(recordOf('pool').reserved).toMatchObject({ jobs: 1, idle_usd: recordOf(asks.job).share.usd });
+
+  await setPoolBudget(recordOf('pool').spent_usd + 10 * recordOf(asks.job).share.usd);
+  expect(await callModel(world, goesOn, 50)).toBe('held');
+  expect(recordOf('pool').reserved).toMatchObject({ jobs: 2, moving: 1 });
+});
+
+test('a job that began under an ample budget does not wait behind one that has reserved since', async () => {
+  const [early, later] = [await startJob(), await startJob()];
+  const callForNothing = async (run) => {
+    await callModel(world, run, 50);
+    land(world, run, 'refused');
+    await step(world, run, 'save');
+  };
+  await setPoolBudget(1e9);
+  await callForNothing(early);
+  await setPoolBudget(20_000);
+  await callForNothing(later);
+  await setPoolBudget(1.9 * recordOf('pool').reserved.usd);
+  expect(await callModel(world, early, 50)).toBe('held');
+  expect(recordOf('pool').reserved.jobs).toBe(2);
+});
+
+test('a job whose sub-agent stood back gains no share by waiting for an approval', async () => {
+  const [first, other, parent] = [await startJob(), await startJob(), await startJob()];
+  const children = [await delegate(parent), await delegate(parent)];
+  await step(world, parent, 'park', { awaits: 'answered' });
+  await setPoolBudget(2000);
+  await callModel(world, first, 50);
+  await callModel(world, other, 50);
+  await callModel(world, await start(children[0]), 50);
+  await step(world, await start(children[1]), 'park', { awaits: 'answered', pending: '[{}]' });
+  expect(recordOf(parent.job).status).toBe('waiting');
+  // With a share it would keep the job ahead of its own sub-agent waiting, and so never give that share up.
+  expect(recordOf(parent.job).share).toBeUndefined();
+});
+
 test('a sub-agent that stood back goes on when its sibling finds room, whoever is ahead of it', async () => {
   const [first, other, parent] = [await startJob(), await startJob(), await startJob()];
   const children = [await delegate(parent), await delegate(parent)];

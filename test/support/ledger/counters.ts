@@ -55,7 +55,8 @@ function checkJob({ byId, live }: Snapshot, job: Stored, from: string): void {
   ensure(Boolean(job.admitted) === isUnderWay, job, 'is wrongly counted as admitted, or not');
   ensure(!isUnderWay || live.has(job.id), job, 'left Redis while under way');
   ensure(!job.share || isUnderWay || status === 'waiting', job, 'keeps a share that it cannot use');
-  ensure(!job.share || Boolean(job.share.moving) === isUnderWay, job, 'is wrongly counted as moving, or not');
+  ensure(!job.share || job.share.jobs || isUnderWay, job, 'waits with an empty share');
+  ensure(!job.share?.jobs || Boolean(job.share.moving) === isUnderWay, job, 'is wrongly counted as moving, or not');
 }
 
 function checkAccounts(seen: Snapshot): void {

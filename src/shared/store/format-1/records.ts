@@ -21,7 +21,6 @@ export interface OldJob extends Omit<JobRecord, 'kind' | 'generation'> {
   awaiting?: true;
   holds?: Record<string, OldHold>;
   begun?: true;
-  rank?: number;
   /** Today's `tool_limit`. */
   seats?: object;
   ended_usd?: number;

@@ -32,7 +32,7 @@ if job.token ~= args.token then
     job.ran_since = now
   end
   job.token, job.attempt, job.seq, job.stepped_at, job.delivered = args.token, args.attempt, 0, now, nil
-  job.rank, job.started_at = job.rank or now, job.started_at or now
+  job.started_at = job.started_at or now
   set_status(job, 'running')
   if not job.begun then
     job.begun = true

@@ -6,7 +6,7 @@ return step(function(parent)
   local child = args.child
   child.parent, child.root = parent.id, parent.root or parent.id
   child.batch, child.owner, child.customer = parent.batch, parent.owner, parent.customer
-  child.rank, child.depth = parent.rank, (parent.depth or 0) + 1
+  child.depth = (parent.depth or 0) + 1
   note(parent).children = parent.children or {}
   parent.children[child.id] = true
   enter_new(child, 'job', args.spec)

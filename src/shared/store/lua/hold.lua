@@ -88,7 +88,7 @@ local function reserve(job, call, need)
   local root = records[job.root or job.id]
   learn_first_hold(root, need, call.turns)
   local had_share = root.share
-  local full_account = renew_share(root)
+  local full_account = renew_share(root, call.is_deferred)
   if full_account then return park(stand_back, job, full_account) end
   if root.share and not had_share then call_back(root) end
 end

@@ -18,7 +18,7 @@ local function reopen(job, change, spec)
   if batch then withdraw_outcome(batch, job, args.afresh) end
   job.reopened_by, job.label, job.hooked, job.unpriced = args.request, change.label, change.hooked, job.unpriced or change.unpriced
   job.stop_reason, job.error_code, job.finished_at, job.begun, job.ran_ms = nil, nil, nil, nil, nil
-  job.rank, job.tool_deaths, job.deaths_alone = nil, nil, nil
+  job.tool_deaths, job.deaths_alone = nil, nil
   job.before = { usd = job.spent_usd, tokens = job.spent_tokens }
   forget_tries(job)
   redis.call('SET', prefix .. job.id .. ':spec', spec)

@@ -14,7 +14,7 @@ const WORK_FACTS = [
 const JOB_FACTS = [
   ...WORK_FACTS,
   ...['label', 'batch', 'row', 'parent', 'depth', 'children', 'awaiting', 'pending'],
-  ...['stop_reason', 'error_code', 'reopened_by', 'begun', 'rank', 'started_at', 'ran_ms'],
+  ...['stop_reason', 'error_code', 'reopened_by', 'begun', 'started_at', 'ran_ms'],
 ];
 const BATCH_FACTS = [
   ...WORK_FACTS,

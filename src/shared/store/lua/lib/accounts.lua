@@ -8,9 +8,10 @@ local TOKENS = { name = 'tokens', budget = 'budget_tokens', spent = 'spent_token
 local UNITS = { USD, TOKENS }
 local UNLIMITED = math.huge
 local DAY_MS = 86400000
+local today = math.floor(now / DAY_MS)
 
--- The first day of this day's month, and that of the next. Days are counted from 1970.
-local function month_around(today)
+-- The first day of this month, and that of the next. Days are counted from 1970.
+local function this_month()
   local day, year = 0, 1970
   while true do
     local leap = year % 4 == 0 and (year % 100 ~= 0 or year % 400 == 0)
@@ -37,12 +38,12 @@ end
 
 -- A customer, a key or the pool, brought up to today.
 local function standing(id)
-  local account, today = load_or_create(id, string.match(id, '^%a+')), math.floor(now / DAY_MS)
+  local account = records[id] or load_or_create(id, string.match(id, '^%a+'))
   if today > (account.day or 0) then
     touch(account).day, account.before_day = today, totals_of(account)
     widen_release(account)
     if today >= (account.next_month or 0) then
-      account.month, account.next_month = month_around(today)
+      account.month, account.next_month = this_month()
       account.before_month = totals_of(account)
     end
   end

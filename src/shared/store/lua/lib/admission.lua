@@ -98,6 +98,7 @@ local function reserve_to_start(root, lane, kept)
   for _, account in ipairs(root.batch and payers_of[lane] or {}) do
     if account.short or kept[account] then return account end
   end
+  if is_negligible(root) then return set_share(root, EMPTY_SHARE) end
   local share = share_for(root)
   local account = account_without_room(root, share, not lane.reserved)
   if not account then return set_share(root, share) end

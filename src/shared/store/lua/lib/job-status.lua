@@ -13,10 +13,11 @@ local function rest(job, ms)
 end
 
 local function append(job, ...)
-  for _, entry in ipairs({ ... }) do job.log_bytes = (job.log_bytes or 0) + #entry end
-  add(job, 'logged', select('#', ...))
-  redis.call('RPUSH', prefix .. job.id .. ':log', ...)
-  redis.call('PUBLISH', prefix .. job.id, '')
+  local entries, key = { ... }, prefix .. job.id
+  for i = 1, #entries do job.log_bytes = (job.log_bytes or 0) + #entries[i] end
+  add(job, 'logged', #entries)
+  redis.call('RPUSH', key .. ':log', ...)
+  redis.call('PUBLISH', key, '')
 end
 
 -- `fields` is more JSON for the entry, such as ',"output":null'.
@@ -80,10 +81,10 @@ local function set_status(job, status, detail)
   if job.parent and (IDLE[from] or IDLE[status] or ENDED[status]) then follow_children(records[job.parent]) end
 end
 
--- Records the intent to put a job on the queue. Jobs that have begun go before new ones.
+-- Records the intent to put a job on the queue. Jobs that have begun, and their sub-agents, go before new ones.
 local function enqueue(job, at, detail, priority)
   set_status(job, 'queued', detail)
-  priority = priority or job.rank and 1 or 2
+  priority = priority or (job.begun or job.parent) and 1 or 2
   redis.call('ZADD', prefix .. 'due', at or 0, priority .. ':' .. job.id .. '-' .. job.generation)
 end
 

@@ -82,9 +82,12 @@ local function book(job, id, hold, used)
   local payers, cost, output, tokens = payers_of[job], used.cost, used.output, used.input + used.output
   for i = 1, #payers do
     local account = payers[i]
-    add_on(hold.day, account, 'spent_usd', cost)
-    add_on(hold.day, account, 'spent_tokens', tokens)
-    if not account.day then
+    if account.day then
+      add_on(hold.day, account, 'spent_usd', cost)
+      add_on(hold.day, account, 'spent_tokens', tokens)
+    else
+      add(account, 'spent_usd', cost)
+      add(account, 'spent_tokens', tokens)
       add(account, 'output', output)
       add(account, 'cached', used.cached)
       if hold.unpriced then touch(account).unpriced = true end

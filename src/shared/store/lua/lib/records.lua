@@ -28,13 +28,26 @@ local function lazy(compute)
   })
 end
 
--- By id. False for one that is not in Redis.
-local records = lazy(function(id)
-  local packed = redis.call('GET', prefix .. id)
+local function unpack_record(id, packed)
   local record = packed and cmsgpack.unpack(packed)
   if record then record.id = id end
   return record
+end
+
+-- By id. False for one that is not in Redis.
+local records = lazy(function(id)
+  return unpack_record(id, redis.call('GET', prefix .. id))
 end)
+
+-- Runs send their calls in crowds, and one command for all their jobs costs less than one for each.
+local function read_jobs_of(calls)
+  local ids, keys = {}, {}
+  for i = 2, #calls, 3 do
+    if calls[i].token then ids[#ids + 1], keys[#ids + 1] = calls[i].job, prefix .. calls[i].job end
+  end
+  if #ids == 0 then return end
+  for i, packed in ipairs(redis.call('MGET', unpack(keys))) do records[ids[i]] = unpack_record(ids[i], packed) end
+end
 
 local function touch(record)
   changed[record] = true
@@ -87,6 +100,7 @@ end
 -- Replies with a list of the calls' replies. One that breaks gets 'broke', and spoils no other.
 local function serve(scripts)
   local calls, replies = cmsgpack.unpack(ARGV[2]), {}
+  read_jobs_of(calls)
   last_payload = 2
   for i = 1, #calls, 3 do
     args, first_payload, last_payload = calls[i + 1], last_payload + 1, last_payload + calls[i + 2]

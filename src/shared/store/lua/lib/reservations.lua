@@ -8,10 +8,14 @@
 --   invested               the tokens that they have spent
 --@include estimates
 
+-- The share of a job that is too small to matter. It adds nothing, but a real one may take its place without waiting.
+local EMPTY_SHARE = {}
+
 local function set_share(root, share)
   local before = root.share
   if not before and not share then return end
   touch(root).share = share
+  if not (before and before.jobs) and not (share and share.jobs) then return end
   local payers = payers_of[root]
   for i = 2, #payers do
     local reserved = payers[i].reserved or {}
@@ -84,16 +88,35 @@ local function may_reserve(root)
   return root.status ~= 'paused' and not root.in_backlog and is_under_shared_budget(root)
 end
 
+-- Whether all the jobs under way, were they of this size, would take only a sliver of the room that is left.
+-- That is well within the tolerance above, so others may reserve as if these were not there.
+local function is_negligible(root)
+  local SLIVER = 1 / 20
+  local payers = payers_of[root]
+  for i = 2, #payers do
+    local account = payers[i]
+    for _, unit in ipairs(UNITS) do
+      if account[unit.budget] then
+        local room = unspent(account, unit) - (account.reserved and account.reserved[unit.name] or 0)
+        if (estimate(root, unit) or UNLIMITED) * ((account.admitted or 0) + 1) > SLIVER * room then return false end
+      end
+    end
+  end
+  return true
+end
+
 -- Brings a job's share up to date before a call. Returns the account for whose room it has to wait, if any.
-local function renew_share(root)
+-- Any number of jobs can wait for a round or for their caller, so none of those is negligible.
+local function renew_share(root, is_deferred)
   if not may_reserve(root) then return set_share(root, nil) end
+  if root.admitted and not is_deferred and is_negligible(root) then return set_share(root, EMPTY_SHARE) end
   local share, before = share_for(root), root.share
   if not before then
     local account = account_without_room(root, share, true)
     return account or set_share(root, share)
   end
   set_share(root, share)
-  local account = overcommitted_account(root, before.invested)
+  local account = overcommitted_account(root, before.invested or share.invested)
   if account then set_share(root, nil) end
   return account
 end
