@@ -9,6 +9,8 @@ import { isCustomer, readCustomers } from './customers.js';
 import { portions } from './rows.js';
 
 const MOST_AT_A_TIME = 500;
+/** PostgreSQL has no statistics of a new batch, and would read all the rest of it to find the next few rows. */
+const ROWS_LOOKED_AT = 2 * MOST_AT_A_TIME;
 
 /** Tops up a batch's backlog: first with jobs that have started before, then with new rows. */
 export async function loadRows(backend: Backend, batchId: string, wanted: number): Promise<void> {
@@ -19,7 +21,8 @@ export async function loadRows(backend: Backend, batchId: string, wanted: number
     const batch = await store.read.record<BatchRecord>(batchId);
     if (!batch) return;
     if (!batch.returning) {
-      const rows = await readNextRows(backend, batch, count, batch.first);
+      const last = Math.min(batch.first ?? Number.POSITIVE_INFINITY, (batch.cursor ?? 0) + ROWS_LOOKED_AT);
+      const rows = await readNextRows(backend, batch, count, last);
       return store.upkeep.addRows({ batch: batchId, since, ...rows });
     }
     await archiver.catchUp();
