@@ -110,9 +110,11 @@ test('a row that is tried again shares nothing with itself, and a failed writer 
   const send = (fields) => models.get(CLAUDE).call(requestWith(fields), signal);
   standIn.reset(() => ({ status: 529, raw: errorOf('overloaded_error', 'Overloaded') }));
   for (let tries = 0; tries < 3; tries++) await send(unique(0));
-  const startedAt = Date.now();
-  await Promise.all([1, 2, 3, 4, 5].map((row) => send(instructed(row))));
-  expect(Date.now() - startedAt, 'well short of the longest wait for a writer').toBeLessThan(10_000);
+  // The timer that ends a long wait for a writer now never goes off.
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  const failures = await Promise.all([1, 2, 3, 4, 5].map((row) => send(instructed(row))));
+  vi.useRealTimers();
+  expect(failures.map(({ kind }) => kind)).toEqual(Array(5).fill('failure'));
   standIn.reset();
   expect((await send(unique(0))).usage.cache_write).toBe(0);
   await models.close();
