@@ -4,18 +4,21 @@ import { type Contender, plainWorker, stipend } from '../support/contenders.js';
 import { cpuSeconds, interleaved, median } from '../support/measure.js';
 import { LONG_JOB, SHORT_JOB, type Shape } from '../support/rig.js';
 
-const ROUNDS = Number(process.env.ROUNDS ?? 5);
+const MOST_TO_WARM_UP = 3000;
 const BASELINE = 'Baseline';
 const PROCESSES = ['Worker', 'Redis', 'API', 'PostgreSQL'] as const;
 
 interface Workload {
   jobs: number;
+  rounds: number;
   shape: Shape & { turns: number };
 }
 
 const WORKLOADS: Record<string, Workload> = {
-  'long jobs': { jobs: 100, shape: LONG_JOB },
-  'short jobs': { jobs: 1500, shape: SHORT_JOB },
+  'long jobs': { jobs: 100, rounds: 5, shape: LONG_JOB },
+  'a night of short jobs': { jobs: 20_000, rounds: 3, shape: SHORT_JOB },
+  // V8 drops its optimised code while a process rests, and in seconds of work compiling it again shows.
+  'a burst of short jobs': { jobs: 3000, rounds: 9, shape: SHORT_JOB },
 };
 
 const CONTENDERS: Record<string, () => Promise<Contender>> = {
@@ -37,9 +40,10 @@ export async function compare(): Promise<void> {
     for (const name of names) contenders.push(await (CONTENDERS[name] as () => Promise<Contender>)());
     for (const [title, workload] of Object.entries(WORKLOADS)) {
       if (!title.includes(process.env.WORKLOAD ?? '')) continue;
+      for (const contender of contenders)
+        await measure(contender, { ...workload, jobs: Math.min(workload.jobs, MOST_TO_WARM_UP) });
       const trials = contenders.map((contender) => () => measure(contender, workload));
-      await interleaved(1, trials);
-      printTable(title, names, await interleaved(ROUNDS, trials));
+      printTable(title, names, await interleaved(Number(process.env.ROUNDS ?? workload.rounds), trials));
     }
   } finally {
     await Promise.all(contenders.map((contender) => contender.stop()));

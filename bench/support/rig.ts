@@ -9,6 +9,9 @@ import type { Tally } from './provider-process.js';
 export type Provider = Awaited<ReturnType<typeof startProvider>>;
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
+/** A key is looked for in every reply and result, so a benchmark without one would leave that work out. */
+const API_KEY = 'sk-stand-in-0123456789abcdef';
+
 export const DATABASES = (['sqlite', 'postgres'] as const).filter((name) => name.includes(process.env.DATABASE ?? ''));
 
 export async function startProvider(requestsPerSecond = 0) {
@@ -61,7 +64,7 @@ export async function startRig({
     env: { STIPEND_CONCURRENCY: String(slots), ...env },
     redisSettings: { appendfsync: 'everysec' },
     config: {
-      providers: { 'stand-in': { base_url: provider.url, ...providerConfig } },
+      providers: { 'stand-in': { base_url: provider.url, api_key: API_KEY, ...providerConfig } },
       models: { 'stand-in:priced': { input_usd_per_mtok: 2, output_usd_per_mtok: 10 } },
       tools: { lookup: { module: fileURLToPath(new URL('../workers/tool.mjs', import.meta.url)) } },
       defaults: { model: 'stand-in:priced', tools: ['lookup'], limits: { turns: 1000 } },
