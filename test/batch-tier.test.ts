@@ -148,6 +148,21 @@ describe.concurrent('the batch tier', { timeout: 150_000 }, () => {
     await pool.expectSettled();
   });
 
+  test('one continue is enough after a refused round, also while its rows have yet to hear of the refusal', async (context) => {
+    const pool = await begin(context, { env: { STIPEND_CONCURRENCY: '1' } });
+    const { batchApis } = pool.standIn;
+    batchApis.meddle = (step) => {
+      if (step !== 'create') return undefined;
+      batchApis.meddle = () => undefined;
+      return [401, errorOf('authentication_error', 'Wrong key.')];
+    };
+    const batch = await pool.submit(MODELS.chat, 400, { defaults: { tools: [], max_output_tokens: 100 } });
+    expect((await atRest(pool, batch)).pause_reason).toBe('fault');
+    await pool.post(`/v1/batches/${batch.id}/continue`, {});
+    expect(await atRest(pool, batch)).toMatchObject({ status: 'finished', counts: { completed: 400 } });
+    await pool.expectSettled();
+  });
+
   test('a tight budget is not passed and buys finished jobs, also when Redis is lost with calls at the provider', async (context) => {
     const pool = await begin(context);
     const { batchApis } = pool.standIn;

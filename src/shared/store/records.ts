@@ -81,6 +81,8 @@ export interface JobRecord extends Work {
   /** The holds of its own deferred calls, by id, and the call that it waits for. */
   deferred?: Record<string, { usd: Nanos; tokens: number }>;
   awaits_call?: string;
+  /** The `resumes` of its batch and the pool together, when it last deferred a call. */
+  deferred_at_resume?: number;
   /** Rises each time that it parks or ends, which makes its older queue entries stale. */
   generation: number;
   token?: string;
@@ -152,6 +154,8 @@ export interface BatchRecord extends Work, Outcomes, Counters<JobStatus | 'admit
   served_by?: Record<string, true>;
   /** Why it may make no calls, until it is continued. */
   halt?: string;
+  /** How often it has been continued. */
+  resumes?: number;
   /** Why it is paused. */
   cause?: PauseReason;
   /** The kind of account whose budget last paused a row, and when that turns. */
@@ -197,8 +201,9 @@ export interface StandingRecord extends Account, Periods {
   per?: 'day' | 'month';
   /** For each customer under it that has no budget of its own. */
   customer_budget?: StoredCustomerBudget;
-  /** Only on the pool: why it is paused. */
+  /** Only on the pool: why it is paused, and how often it has been continued. */
   halt?: string;
+  resumes?: number;
   /** Only on the pool: how many there have been. */
   write_offs?: number;
 }

@@ -28,6 +28,8 @@ export type Claimed = [
   toolTries: number,
   customer: string,
   root: string,
+  /** Its batch or the pool has been continued since it last deferred a call. */
+  wasResumed: 0 | 1,
 ];
 
 /** Any step can meet the fence. One that a full Redis refused is saved instead, and a second delivery then says so. */

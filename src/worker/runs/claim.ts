@@ -47,12 +47,13 @@ export class Claims {
     const { store } = this.stores;
     const reply = await persistently(() => store.runs.claim({ job: id, generation, attempt, token }));
     if (reply[0] !== 'claimed') return undefined;
-    const [, ownSpec, logLength, batch, depth, ranMs, killsWorkers, toolTries, customer, root] = reply;
+    const [, ownSpec, logLength, batch, depth, ranMs, killsWorkers, toolTries, customer, root, wasResumed] = reply;
     const isRow = batch !== '' && depth === 0;
     const spec = unpackSpec(ownSpec, isRow ? (this.sharedSpecs.get(batch) ?? (await this.readShared(batch))) : {});
     // A new job's log has only its `job.started`.
     const log = logLength > 1 ? await persistently(() => readLog(this.stores, { id, logged: logLength })) : [];
     const conversation = new Conversation(spec.messages, log, packResult);
+    if (wasResumed) conversation.forgetReturnedFault();
     const journal = new RedisJournal(store, id, token, conversation);
     return {
       jobId: id,

@@ -2,7 +2,7 @@
 -- Parks a job until its deferred call has come back. args: call (the id of its hold), detail.
 --@include step deferred
 
-return step(function(job)
+return step(function(job, batch)
   detach(job)
   -- The call was withdrawn while this run stalled.
   if not move_hold(job, args.call, 'holds', 'deferred') then
@@ -10,7 +10,7 @@ return step(function(job)
     return { 'parked' }
   end
   set_status(job, 'queued', args.detail)
-  note(job).awaits_call = args.call
+  note(job).awaits_call, job.deferred_at_resume = args.call, resumes_over(batch)
   if not job.parent then
     set_admitted(job, false)
     job.leaving = true

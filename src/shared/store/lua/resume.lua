@@ -19,6 +19,7 @@ if args.only_budget then
   return { 'done', account.released_tickets }
 end
 note(account).halt, account.halt_cause, account.streaks, account.waste = nil, nil, nil, nil
+add(account, 'resumes', 1)
 if account.kind == 'batch' then
   -- A trial that a pause cut short, or that only gets a budget, is still to be run, or its forecast would never be seen.
   local is_pending = account.status == 'paused' and (account.admitted or account.paused or not is_trial_over(account))

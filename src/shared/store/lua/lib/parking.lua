@@ -60,6 +60,11 @@ local function halted_account(batch)
   return pool and pool.halt and pool or batch and batch.halt and batch
 end
 
+-- How often the pool and this batch have been continued.
+local function resumes_over(batch)
+  return (standing('pool').resumes or 0) + (batch and batch.resumes or 0)
+end
+
 -- All of a key's rows stand behind its single jobs.
 local ROWS_BEHIND = 1e12
 
