@@ -18,6 +18,9 @@ const GATHER_MS = 4;
 const PLAIN = { useRecords: false, skipValues: [undefined, null, false] };
 const packr = new Packr(PLAIN);
 
+/** The clock and the list of calls. */
+const ARGUMENTS_BEFORE_BYTES = 2;
+
 interface Call {
   script: string;
   args: object;
@@ -33,7 +36,7 @@ export class CallBundler {
   private gatherUntil = 0;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly command: (calls: Buffer, payloads: Payload[]) => Promise<Reply[]>) {}
+  constructor(private readonly command: (calls: Buffer, bytes: Buffer[]) => Promise<Reply[]>) {}
 
   send(script: string, args: object, payloads: readonly Payload[]): Promise<Reply> {
     return new Promise((resolve, reject) => {
@@ -58,13 +61,13 @@ export class CallBundler {
     this.characters = 0;
     this.gatherUntil = bundle.length >= CROWD ? performance.now() + GATHER_MS : 0;
     const calls: unknown[] = [];
-    const payloads: Payload[] = [];
-    for (const call of bundle) {
-      calls.push(call.script, call.args, call.payloads.length);
-      for (const payload of call.payloads) payloads.push(payload);
-    }
+    const bytes: Buffer[] = [];
+    // Lua's MessagePack has no type for bytes, so those follow as arguments of their own.
+    const inList = (payload: Payload): string | number =>
+      typeof payload === 'string' ? payload : ARGUMENTS_BEFORE_BYTES + bytes.push(payload);
+    for (const call of bundle) calls.push(call.script, call.args, call.payloads.map(inList));
     try {
-      const replies = await this.command(packr.pack(calls), payloads);
+      const replies = await this.command(packr.pack(calls), bytes);
       for (const [i, call] of bundle.entries()) {
         const reply = replies[i] as Reply;
         if (reply[0] === 'broke') call.reject(new Error(String(reply[1])));

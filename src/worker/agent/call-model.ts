@@ -24,7 +24,8 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   trimIfDue(run);
   const input = run.meter.bound(run.conversation);
   // Hold first: a worker that dies during the request may still be billed for it.
-  const hold = await holdWorstCase(run, input);
+  let hold = await run.journal.hold(worstCase(run, input, run.provider.config.api !== 'chat'), true);
+  if (hold.kind === 'count') hold = await holdCounted(run, input);
   if (hold.kind === 'wrap_up') return void run.journal.record(wrapUpPrompt('budget'));
   if (hold.kind !== 'held') return refusedHold(run, hold);
 
@@ -36,7 +37,9 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   const result = await run.model.call(requestFor(run, cap, params), signal, run.onText, run.handOn);
   const cutAt = result.kind === 'reply' ? ownCut(run, result, cap) : undefined;
   const cost = settle(run, hold, result, cutAt !== undefined);
-  return result.kind === 'failure' ? afterFailure(run, result, cap) : takeReply(run, result, input, cost, cutAt);
+  if (result.kind === 'failure') return afterFailure(run, result, cap);
+  await run.turnToCheck();
+  return takeReply(run, result, input, cost, cutAt);
 }
 
 async function defer(
@@ -55,26 +58,27 @@ async function defer(
 }
 
 /** It was booked when it came back. */
-function readReturned(
+async function readReturned(
   run: Run,
   deferral: Deferral,
   { answer, cap, cost }: ReturnedEntry,
 ): Promise<Outcome | undefined> {
   const result = deferral.read(answer, requestFor(run, cap));
-  if (result.kind === 'reply')
+  if (result.kind === 'reply') {
+    await run.turnToCheck();
     return takeReply(run, result, run.meter.bound(run.conversation), cost, ownCut(run, result, cap));
+  }
   run.journal.record({ type: 'model.failed', message: result.error.message });
   return afterFailure(run, result, cap);
 }
 
-async function takeReply(
+function takeReply(
   run: Run,
   result: ModelReply,
   input: InputBound,
   cost: Nanos | null,
   cutAt: number | undefined,
-): Promise<Outcome | undefined> {
-  await run.turnToCheck();
+): Outcome | undefined {
   run.toolTries = 0;
   if (result.usage?.input && !run.conversation.measured) run.onFirstInput(result.usage.input);
   const paid = {
@@ -132,9 +136,8 @@ function requestFor(
   };
 }
 
-async function holdWorstCase(run: Run, input: InputBound): Promise<HoldResult> {
-  const hold = await run.journal.hold(worstCase(run, input, run.provider.config.api !== 'chat'), true);
-  if (hold.kind !== 'count') return hold;
+/** The provider's own count of the input may leave room for a larger cap. */
+async function holdCounted(run: Run, input: InputBound): Promise<HoldResult> {
   const exact = await run.model.countInput(requestFor(run, null), run.signal);
   return run.journal.hold(worstCase(run, { ...input, tokens: exact ?? input.tokens }, false), true);
 }

@@ -1,6 +1,7 @@
 import type { RateLimits } from '../../shared/config/config.js';
 import type { HeldCall } from '../../shared/domain/calls.js';
 import { toolResult } from '../../shared/domain/log.js';
+import type { ToolCall } from '../../shared/domain/messages.js';
 import { toNanos } from '../../shared/domain/money.js';
 import { rateOf, refusedHold } from './holds.js';
 import type { Hold } from './journal-port.js';
@@ -12,38 +13,38 @@ import type { AgentTool, RunnableTool } from './tool-port.js';
 
 /** Answers as many of the turn's calls as can be answered now, in parallel. Returns nothing when that is all of them. */
 export async function runTools(run: Run): Promise<Outcome | undefined> {
-  for (const open of run.conversation.unanswered()) {
+  const tasks: Task[] = [];
+  const unanswered = run.conversation.unanswered();
+  for (const open of unanswered) {
     const outcome = open.failed && (await judgeFailure(run, open, open.failed));
     if (outcome) return outcome;
   }
-  const tasks = await answerWithoutRunning(run);
+  for (const open of unanswered) {
+    if (open.result !== undefined) continue;
+    const plan = planCall(run.tools, open);
+    if (plan.kind === 'start') tasks.push(plan);
+    if (plan.kind === 'refuse') run.journal.record(toolResult(open.call, plan.message, true));
+    if (plan.kind === 'await_sub_agent') await collectSubAgent(run, open.call, plan.jobId);
+  }
   const flight = new Flight(run);
   // Those that need no hold go first, so that none of them waits behind a rate limit.
   const free = tasks.filter((task) => !needsHold(task));
   const start = await flight.start(free);
   if (start === 'gone') return GONE;
-  const heldBack = start === 'hold_first' ? free.filter(isRunnable) : [];
-  const inTurn = [...heldBack, ...tasks.filter(needsHold)];
+  const inTurn = tasks.filter(needsHold);
+  if (start === 'hold_first') inTurn.unshift(...free.filter(isRunnable));
   const interruption = inTurn.length > 0 ? await startInTurn(run, inTurn, flight) : undefined;
-  const retry = await flight.land();
-  if (interruption ?? retry) return interruption ?? retry;
+  await Promise.all(flight.calls);
+  if (interruption ?? flight.retry) return interruption ?? flight.retry;
   if (run.signal.aborted) return HAND_ON;
   return run.conversation.unanswered().length > 0 ? { kind: 'park', awaits: 'answered' } : undefined;
 }
 
-/** Records the refusals and the results of sub-agents, and returns what is left to start. */
-async function answerWithoutRunning(run: Run): Promise<Task[]> {
-  const tasks: Task[] = [];
-  for (const open of run.conversation.unanswered()) {
-    const plan = planCall(run.tools, open);
-    if (plan.kind === 'start') tasks.push(plan);
-    if (plan.kind === 'refuse') run.journal.record(toolResult(open.call, plan.message, true));
-    if (plan.kind !== 'await_sub_agent') continue;
-    const tool = run.tools.get(open.call.function.name);
-    const outcome = await run.subAgents.outcomeOf(plan.jobId, tool?.kind === 'agent' ? tool : undefined);
-    if (outcome) run.journal.record(toolResult(open.call, outcome.content, outcome.failure !== null));
-  }
-  return tasks;
+/** Records its result, if it has ended. */
+async function collectSubAgent(run: Run, call: ToolCall, jobId: string): Promise<void> {
+  const tool = run.tools.get(call.function.name);
+  const outcome = await run.subAgents.outcomeOf(jobId, tool?.kind === 'agent' ? tool : undefined);
+  if (outcome) run.journal.record(toolResult(call, outcome.content, outcome.failure !== null));
 }
 
 function isRunnable(task: Task): task is Task<RunnableTool> {
@@ -94,8 +95,9 @@ function feeOf({ tool }: Task): HeldCall {
 
 /** The calls of one turn that are running. */
 class Flight {
-  private readonly calls = new Set<Promise<void>>();
-  private retry: Outcome | undefined;
+  readonly calls = new Set<Promise<void>>();
+  /** How the run ends, if a call has to be looked at again later. */
+  retry: Outcome | undefined;
 
   constructor(private readonly run: Run) {}
 
@@ -133,11 +135,6 @@ class Flight {
 
   async nextLanding(): Promise<void> {
     if (!this.isEmpty) await Promise.race(this.calls);
-  }
-
-  async land(): Promise<Outcome | undefined> {
-    if (!this.isEmpty) await Promise.all(this.calls);
-    return this.retry;
   }
 
   private async delegate({ call, tool, args }: Task<AgentTool>, hold: Hold | undefined): Promise<void> {

@@ -9,7 +9,7 @@ import type { ReplyTo, RunStep, StepArgs, StepName } from '../../shared/store/ru
 import type { Store } from '../../shared/store/store.js';
 import type { HoldResult, Journal } from '../agent/journal-port.js';
 import type { Fault } from '../agent/model-port.js';
-import { persistently, RETRY_MS } from './persistently.js';
+import { RETRY_MS, restBeforeRetry } from './persistently.js';
 
 const PROGRESS: readonly Step['type'][] = [
   'model.reply',
@@ -25,6 +25,7 @@ type Unsaved = Pick<RunStep, 'settlements' | 'reports' | 'counts' | 'answered_by
 /** Sends a run's scripts one at a time, numbered, each carrying whatever has not been stored yet. */
 export class RedisJournal implements Journal {
   private seq = 0;
+  private answeredSeq = 0;
   private entries: Payload[] = [];
   private unsaved: Unsaved | undefined;
   private last: Promise<unknown> = Promise.resolve();
@@ -94,9 +95,8 @@ export class RedisJournal implements Journal {
     return word === 'exhausted' ? word : 'gone';
   }
 
-  async startTools(tools: string[], are_held: boolean): Promise<'saved' | 'hold_first' | 'gone'> {
-    const [word] = await this.send('start-tools', { tools, are_held });
-    return word === 'fenced' ? 'gone' : word;
+  startTools(tools: string[], are_held: boolean): Promise<'saved' | 'hold_first' | 'gone'> {
+    return this.send('start-tools', { tools, are_held }).then(([word]) => (word === 'fenced' ? 'gone' : word));
   }
 
   async judgeFailure(
@@ -131,19 +131,22 @@ export class RedisJournal implements Journal {
     entries: Payload[],
   ): Promise<ReplyTo<Name>> {
     // If one script fails, all later ones do: the log must have no gap.
-    await previous;
+    if (this.answeredSeq < step.seq - 1) await previous;
     // Scripts travel in different commands, and a reply must not overtake the end of its own text.
     if (this.lastText) await this.lastText;
-    const reply = await persistently(() =>
-      this.store.runs.step(script, step, entries).catch((error: Error) => {
+    for (let onlySaves = false; ; ) {
+      try {
+        const reply = await this.store.runs.step(onlySaves ? 'save' : script, step, entries);
+        this.answeredSeq = step.seq;
+        this.fenced ||= reply[0] === 'fenced';
+        return reply;
+      } catch (error) {
         // A full Redis refuses a hold, but what rides with it has been paid for. Should the hold have landed
         // after all, the same number brings its reply.
-        if (error.message.startsWith('OOM')) return this.store.runs.step('save', step, entries);
-        throw error;
-      }),
-    );
-    this.fenced ||= reply[0] === 'fenced';
-    return reply;
+        onlySaves = !onlySaves && (error as Error).message.startsWith('OOM');
+        if (!onlySaves) await restBeforeRetry(error);
+      }
+    }
   }
 }
 

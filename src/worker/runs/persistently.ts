@@ -10,8 +10,13 @@ export async function persistently<Value>(send: () => Promise<Value>): Promise<V
     try {
       return await send();
     } catch (error) {
-      if (!(error instanceof DatabaseFault) && !isRefusedForNow(error)) throw error;
-      await sleep(RETRY_MS);
+      await restBeforeRetry(error);
     }
   }
+}
+
+/** Throws an error that no wait would mend. */
+export function restBeforeRetry(error: unknown): Promise<void> {
+  if (!(error instanceof DatabaseFault) && !isRefusedForNow(error)) throw error;
+  return sleep(RETRY_MS);
 }

@@ -2,6 +2,8 @@ import type { Config } from '../../shared/config/config.js';
 import type { Log } from '../../shared/log.js';
 import type { Dispatcher } from '../../shared/queue/dispatcher.js';
 import { repeat } from '../../shared/repeat.js';
+import type { Account } from '../../shared/store/records.js';
+import type { Store } from '../../shared/store/store.js';
 import type { Backend } from '../../shared/work/backend.js';
 import type { Models } from '../model/models.js';
 import { Experience } from '../rounds/experience.js';
@@ -13,6 +15,7 @@ import { cancelIdle, enforceRetention, finishCancelling, purgeRemoved } from './
 
 /** How long a worker that has died keeps others from its chores. */
 const LEASE_MS = 3000;
+const IDLE_LOOK_MS = 2000;
 
 interface Parts {
   config: Config;
@@ -51,7 +54,19 @@ export function startChores(
 
   const context = { ...backend, config, models, log, experience: new Experience() };
   const keeper = new RoundKeeper(context);
-  every(250, 'tend rounds', () => keeper.tend());
-  every(250, 'return deferred calls', () => returnCalls(context, dispatcher));
+  const onBatchTier = (name: string, chore: () => Promise<void>): void =>
+    every(250, name, seldomUnlessCallsAreDeferred(store, chore));
+  onBatchTier('tend rounds', () => keeper.tend());
+  onBatchTier('return deferred calls', () => returnCalls(context, dispatcher));
   return () => keeper.finish();
+}
+
+/** Most pools defer no call, and need not ask their database all the time. A look now and then finds what is left over. */
+function seldomUnlessCallsAreDeferred(store: Store, chore: () => Promise<void>): () => Promise<void> {
+  let nextLookAt = 0;
+  return async () => {
+    if (performance.now() < nextLookAt && !(await store.read.record<Account>('pool'))?.deferred_calls) return;
+    nextLookAt = performance.now() + IDLE_LOOK_MS;
+    await chore();
+  };
 }

@@ -4,8 +4,8 @@
 
 local refusal = prepare_for(args.batch)
 if refusal then return refusal end
-local batch = enter_new(args.batch, 'batch', payload(1))
+local batch = enter_new(args.batch, 'batch', payloads[1])
 batch.queued, batch.unstarted = batch.total, batch.total
-redis.call('SET', prefix .. batch.id .. ':about', payload(2))
+redis.call('SET', prefix .. batch.id .. ':about', payloads[2])
 refresh_status(batch)
 return { 'accepted', batch.id }

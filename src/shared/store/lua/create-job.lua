@@ -4,5 +4,5 @@
 
 local refusal = prepare_for(args.job)
 if refusal then return refusal end
-join_backlog(enter_new(args.job, 'job', payload(1)))
+join_backlog(enter_new(args.job, 'job', payloads[1]))
 return { 'accepted', args.job.id }

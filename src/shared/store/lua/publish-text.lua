@@ -4,5 +4,5 @@
 
 local job = records[args.job]
 if not job or job.token ~= args.token then return { 'fenced' } end
-redis.call('PUBLISH', prefix .. job.id .. ':text', '[' .. job.logged .. ',' .. payload(1) .. ']')
+redis.call('PUBLISH', prefix .. job.id .. ':text', '[' .. job.logged .. ',' .. payloads[1] .. ']')
 return { 'done' }

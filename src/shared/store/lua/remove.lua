@@ -18,7 +18,7 @@ for _, id in ipairs(args.ids) do
       local shown = work.error_code and (records[work.batch].failed_with or {})[work.error_code]
       if shown and shown.row == work.row then note(records[work.batch]).failed_with[work.error_code] = { count = shown.count } end
       work.erased, work.detail = true, 'Its input, transcript and answer have been erased.'
-      redis.call('SET', prefix .. id .. ':spec', payload(1))
+      redis.call('SET', prefix .. id .. ':spec', payloads[1])
     else
       work.removed = true
       if work.kind == 'batch' then add(load_or_create('tally', 'tally'), 'batches_' .. work.status, -1) end

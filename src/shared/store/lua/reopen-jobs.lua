@@ -22,7 +22,7 @@ local function reopen(job, change, spec)
   job.before = { usd = job.spent_usd, tokens = job.spent_tokens }
   forget_tries(job)
   redis.call('SET', prefix .. job.id .. ':spec', spec)
-  append(job, payload(1))
+  append(job, payloads[1])
   join_backlog(job)
   if batch then
     redis.call('SADD', prefix .. batch.id .. ':open', job.id)
@@ -35,5 +35,5 @@ local ids, replies = {}, { 'done' }
 for i, change in ipairs(args.jobs) do ids[i] = change.id end
 local refusal = too_late() or outdated(ids) or bring_in()
 if refusal then return refusal end
-for i, change in ipairs(args.jobs) do replies[i + 1] = reopen(records[change.id], change, payload(i + 1)) end
+for i, change in ipairs(args.jobs) do replies[i + 1] = reopen(records[change.id], change, payloads[i + 1]) end
 return replies

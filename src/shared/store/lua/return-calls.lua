@@ -15,7 +15,7 @@ for i, call in ipairs(args.calls) do
     if job.batch then refresh_status(records[job.batch]) end
   end
   if job and job.awaits_call == id then
-    if payload(i) ~= '' then append(job, payload(i)) end
+    if payloads[i] ~= '' then append(job, payloads[i]) end
     detach(job)
     if not job.parent then set_admitted(job, true) end
     enqueue(job)

@@ -20,7 +20,7 @@ if (revision.revision or 0) > (batch.revision or 0) then
     add(batch, 'outdated_rows', (batch.completed or 0) + (batch.stopped or 0) + (batch.failed or 0))
   end
 end
-redis.call('SET', prefix .. batch.id .. ':about', payload(1))
+redis.call('SET', prefix .. batch.id .. ':about', payloads[1])
 
 for i, change in ipairs(args.jobs) do
   local job = records[change.id]
@@ -28,7 +28,7 @@ for i, change in ipairs(args.jobs) do
     job.revision = batch.revision
     note(job).label, job.hooked, job.unpriced = change.label, change.hooked, job.unpriced or change.unpriced
     if change.budget and not is_below_commitments(job, change.budget) then set_budget(job, change.budget) end
-    redis.call('SET', prefix .. job.id .. ':spec', payload(i + 1))
+    redis.call('SET', prefix .. job.id .. ':spec', payloads[i + 1])
   end
 end
 return { 'done' }

@@ -1,21 +1,17 @@
 -- What every script starts with: its calls, records, and the feed of changes that the archive follows.
 --
 -- KEYS[1] is the prefix of all our keys, and ARGV[1] the caller's clock. ARGV[2] lists one or more calls, each as its
--- script, its arguments and its number of payloads. The payloads follow, and are stored unread.
+-- script, its arguments and its payloads, which are stored unread. A payload that is a number is that place in ARGV.
 -- A record is one MessagePack map, which keeps money exact where JSON would not. Calls change records in memory, and
 -- each is written once at the end, so calls that arrive together share the work on their batch and the pool.
 
 local prefix, now, min, max = KEYS[1], tonumber(ARGV[1]), math.min, math.max
-local args, first_payload, last_payload
+local args, payloads
 local changed, before_commit = {}, {}
 -- For the feed: records to archive as they are when the script ends, and lines of spend and events.
 local noted, news = {}, {}
 -- Set by a script whose changes the archive need not hear of.
 local is_tidying = false
-
-local function payload(number)
-  return ARGV[first_payload + number - 1]
-end
 
 -- A table that works out each of its values when it is first asked for.
 local function lazy(compute)
@@ -101,9 +97,11 @@ end
 local function serve(scripts)
   local calls, replies = cmsgpack.unpack(ARGV[2]), {}
   read_jobs_of(calls)
-  last_payload = 2
   for i = 1, #calls, 3 do
-    args, first_payload, last_payload = calls[i + 1], last_payload + 1, last_payload + calls[i + 2]
+    args, payloads = calls[i + 1], calls[i + 2]
+    for j = 1, #payloads do
+      if type(payloads[j]) == 'number' then payloads[j] = ARGV[payloads[j]] end
+    end
     local ok, reply = pcall(scripts[calls[i]])
     replies[#replies + 1] = ok and reply or { 'broke', type(reply) == 'table' and reply.err or tostring(reply) }
   end

@@ -7,8 +7,8 @@
 
 local function append_payloads(job)
   -- `unpack` has a limit, and a reply may ask for any number of tools.
-  for from = first_payload, last_payload, 1000 do append(job, unpack(ARGV, from, min(from + 999, last_payload))) end
-  if last_payload >= first_payload and standing('pool').crowded then note(job) end
+  for from = 1, #payloads, 1000 do append(job, unpack(payloads, from, min(from + 999, #payloads))) end
+  if #payloads > 0 and standing('pool').crowded then note(job) end
 end
 
 local function count_work(job, counts)
