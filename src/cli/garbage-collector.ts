@@ -5,6 +5,8 @@ export function tuneGarbageCollector(): void {
   // On a roomy machine V8 lets the heap grow to four times what is alive, which looks like a leak and can meet a limit.
   // This allows three times. Less would cost CPU, in more full collections.
   setFlagsFromString('--heap-growing-percent=200');
+  // New objects are collected only when their space is full, since each collection copies all the calls under way.
+  setFlagsFromString('--no-minor-gc-task');
   // Whatever waits for a call looks long-lived. Made in the old generation, it would keep each reply alive after it.
   setFlagsFromString('--no-allocation-site-pretenuring');
 }

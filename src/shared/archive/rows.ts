@@ -15,7 +15,9 @@ export class ArchivedRows {
   async read(batchId: string, numbers: readonly number[]): Promise<{ number: number; data: string }[]> {
     if (numbers.length === 0) return [];
     const query = this.db.selectFrom('batch_rows').select(['number', 'data']).where('batch_id', '=', batchId);
-    return query.where('number', 'in', numbers).orderBy('number').execute();
+    // PostgreSQL has no statistics of a new batch, and without the range would read all of its rows to find these.
+    const near = query.where('number', '>=', Math.min(...numbers)).where('number', '<=', Math.max(...numbers));
+    return near.where('number', 'in', numbers).orderBy('number').execute();
   }
 
   async replace(batchId: string, number: number, data: string): Promise<void> {

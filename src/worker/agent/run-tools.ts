@@ -107,17 +107,16 @@ class Flight {
 
   async start(tasks: Task[], hold?: Hold): Promise<'saved' | 'hold_first' | 'gone'> {
     const { journal } = this.run;
-    const runnable = tasks.filter(isRunnable);
     for (const task of tasks) if (isForAgent(task)) await this.delegate(task, hold);
+    const runnable = tasks.filter(isRunnable);
     if (runnable.length === 0) return 'saved';
 
-    // If the worker dies after this is stored, the call is not made again.
-    const once = runnable.filter(({ tool }) => !tool.idempotent);
-    for (const { call } of once) journal.record({ type: 'tool.started', tool_call_id: call.id });
-    const breakers = [...new Set(runnable.map(({ tool }) => breakerOf(tool)))];
+    // If the worker dies after this is stored, the calls are not made again.
+    this.markOnceOnly(runnable, 'tool.started');
+    const breakers = runnable.map(({ tool }) => breakerOf(tool));
     const word = await journal.startTools(breakers, hold !== undefined);
     if (word !== 'saved') {
-      for (const { call } of once) journal.record({ type: 'tool.unsent', tool_call_id: call.id });
+      this.markOnceOnly(runnable, 'tool.unsent');
       if (hold) journal.settle({ hold: hold.id });
       return word;
     }
@@ -135,6 +134,10 @@ class Flight {
 
   async nextLanding(): Promise<void> {
     if (!this.isEmpty) await Promise.race(this.calls);
+  }
+
+  private markOnceOnly(tasks: Task<RunnableTool>[], type: 'tool.started' | 'tool.unsent'): void {
+    for (const { tool, call } of tasks) if (!tool.idempotent) this.run.journal.record({ type, tool_call_id: call.id });
   }
 
   private async delegate({ call, tool, args }: Task<AgentTool>, hold: Hold | undefined): Promise<void> {
