@@ -90,7 +90,7 @@ test('a job that began under an ample budget does not wait behind one that has r
   expect(recordOf('pool').reserved.jobs).toBe(2);
 });
 
-test('a job whose sub-agent stood back gains no share by waiting for an approval', async () => {
+async function standBackFirstOfTwoSubAgents() {
   const [first, other, parent] = [await startJob(), await startJob(), await startJob()];
   const children = [await delegate(parent), await delegate(parent)];
   await step(world, parent, 'park', { awaits: 'answered' });
@@ -98,6 +98,11 @@ test('a job whose sub-agent stood back gains no share by waiting for an approval
   await callModel(world, first, 50);
   await callModel(world, other, 50);
   await callModel(world, await start(children[0]), 50);
+  return { first, parent, children };
+}
+
+test('a job whose sub-agent stood back gains no share by waiting for an approval', async () => {
+  const { parent, children } = await standBackFirstOfTwoSubAgents();
   await step(world, await start(children[1]), 'park', { awaits: 'answered', pending: '[{}]' });
   expect(recordOf(parent.job).status).toBe('waiting');
   // With a share it would keep the job ahead of its own sub-agent waiting, and so never give that share up.
@@ -105,13 +110,7 @@ test('a job whose sub-agent stood back gains no share by waiting for an approval
 });
 
 test('a sub-agent that stood back goes on when its sibling finds room, whoever is ahead of it', async () => {
-  const [first, other, parent] = [await startJob(), await startJob(), await startJob()];
-  const children = [await delegate(parent), await delegate(parent)];
-  await step(world, parent, 'park', { awaits: 'answered' });
-  await setPoolBudget(2000);
-  await callModel(world, first, 50);
-  await callModel(world, other, 50);
-  await callModel(world, await start(children[0]), 50);
+  const { first, children } = await standBackFirstOfTwoSubAgents();
   expect(recordOf('pool').short).toBe(2);
 
   const sibling = await start(children[1]);

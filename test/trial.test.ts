@@ -154,6 +154,20 @@ describe.each(DATABASES.map((database, i) => [database, on(pools[i])] as const))
     ]);
   });
 
+  test('a retry by a misspelt deeper name is refused, and pays for nothing', async () => {
+    const addresses = [{}, { city: 'Oslo' }, { city: 'Bergen' }];
+    standIn.reset(({ prompt }) => ({ ...USED, text: JSON.stringify({ label: addresses[prompt - 1] }) }));
+    const jobs = numbered(3).map((row, i) => ({ ...row, home: addresses[i] }));
+    const batch = await submit(jobs, { defaults: { output_schema } });
+    for (const name of ['output.label.cty', 'input.home.cty']) {
+      const message = `No row has a field "${name}". Check its spelling.`;
+      expect((await retry(batch, { where: [`${name}!=Oslo`] })).error).toMatchObject({ param: 'where', message });
+    }
+    expect(standIn.callCount).toBe(3);
+    const where = ['output.label.City!=Oslo', 'input.home.city!=Bergen'];
+    expect((await retry(batch, { where })).retried.rows).toBe(1);
+  });
+
   test('after Redis was emptied, a sample keeps its score and its revision, and no row runs twice', async () => {
     standIn.reset(({ prompt }) => ({ ...USED, text: prompt }));
     const batch = await submit(numbered(12), { sample: 4, expect: { output: 'n' } });

@@ -3,7 +3,7 @@ import type { BatchPlan } from '../../shared/domain/batch-plan.js';
 import { stringifyJson } from '../../shared/domain/json.js';
 import { invalid, Refusal } from '../../shared/domain/refusal.js';
 import { ENDED_STATUSES, hasEnded } from '../../shared/domain/status.js';
-import { type Condition, oneOf, parseCondition } from '../../shared/domain/where.js';
+import { type Condition, listed, oneOf, parseCondition } from '../../shared/domain/where.js';
 import { budgetOf } from '../../shared/store/record-views.js';
 import type { BatchRecord } from '../../shared/store/records.js';
 import { readStandingBudgets } from '../../shared/work/customers.js';
@@ -22,6 +22,7 @@ import { Revision } from './revision.js';
 export class Retry {
   private readonly revision: Revision;
   private readonly sinceSubmission: Revision;
+  private readonly where: Condition[];
 
   constructor(
     private readonly intake: Intake,
@@ -32,6 +33,7 @@ export class Retry {
     refuseCancelled(batch);
     this.revision = new Revision(intake, plan, request);
     this.sinceSubmission = this.revision.withEarlier();
+    this.where = (request.where ?? []).map((text) => parseCondition(text, plan.columns));
   }
 
   async run(): Promise<Retried> {
@@ -55,6 +57,7 @@ export class Retry {
 
   private async check(): Promise<{ trial: RevisedTrial | undefined; quoter: Quoter }> {
     const { intake, batch, revision, request } = this;
+    await this.refuseFieldsThatNoRowHas();
     const quoter = new Quoter(intake.resolver, batch, request.budget);
     const budgets = [request.budget ?? budgetOf(batch), ...(await readStandingBudgets(intake, batch))];
     const missingIds = new Set(request.custom_ids);
@@ -78,10 +81,21 @@ export class Retry {
     return { trial, quoter };
   }
 
+  /** A missing value is empty text, so with `!=` a misspelt name would have every row paid for again. */
+  private async refuseFieldsThatNoRowHas(): Promise<void> {
+    const { intake, batch, where } = this;
+    for (const { name, isPresent } of where.flatMap(({ deepField }) => deepField ?? [])) {
+      await intake.archiver.catchUp();
+      const rows = listRows(intake, batch, { where: [isPresent] });
+      const { done } = await rows.next();
+      await rows.return(undefined);
+      if (done) throw invalid('where', `No row has a field ${listed([name])}. Check its spelling.`);
+    }
+  }
+
   /** One pass, since a row that is reopened may soon have ended again. Each id that it finds leaves `missingIds`. */
   private async *reopenings(missingIds?: Set<string>): AsyncGenerator<Reopening & { before: WholeJob['spec'] }> {
-    const { intake, batch, request } = this;
-    const where = (request.where ?? []).map((text) => parseCondition(text, this.plan.columns));
+    const { intake, batch, request, where } = this;
     const named = new Set<string | null>(request.custom_ids);
     await intake.archiver.catchUp();
     // A named row is read even if `where` passes it over, so that only one that does not exist is missing.

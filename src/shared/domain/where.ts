@@ -26,6 +26,8 @@ export interface Condition {
   /** So that no more of a million rows is read than it needs. */
   reads: (keyof Facts)[];
   holds(facts: Facts): boolean;
+  /** For a name that leads into a column, which only the rows themselves can vouch for. */
+  deepField?: { name: string; isPresent: Condition };
 }
 
 const NUMBERS = ['turns', 'tool_errors', 'cost_usd'];
@@ -65,12 +67,15 @@ export function parseCondition(text: string, columns?: ResultColumns): Condition
   const [fact, written] = partsOf(field) as [keyof Facts, string | undefined];
   // In the batch's own spelling, so that each row need not be searched for it.
   const names = written === undefined ? [] : (columns?.[fact as keyof ResultColumns] ?? []);
-  const path =
-    names.find((name) => name === written) ??
-    names.find((name) => looseName(name) === looseName(written ?? '')) ??
-    written;
-  const test = testOf(operator, value);
-  return { reads: [fact], holds: (facts) => test(path === undefined ? facts[fact] : fieldAt(facts[fact], path)) };
+  const column =
+    names.find((name) => name === written) ?? names.find((name) => looseName(name) === looseName(written ?? ''));
+  const path = column ?? written;
+  const onField = (test: (found: unknown) => boolean): Condition => ({
+    reads: [fact],
+    holds: (facts) => test(path === undefined ? facts[fact] : fieldAt(facts[fact], path)),
+  });
+  const deepField = path === column ? undefined : { name: field, isPresent: onField((found) => found !== undefined) };
+  return { ...onField(testOf(operator, value)), deepField };
 }
 
 export function oneOf<Name extends keyof Facts>(fact: Name, values: readonly Facts[Name][]): Condition {
