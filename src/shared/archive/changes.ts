@@ -88,14 +88,14 @@ function writeBatch(db: Database, { record, spec, about }: Changes['batches'][nu
 }
 
 function writeJobs(db: Database, jobs: Changes['jobs']): Compilable[] {
-  const whole = jobs.flatMap(({ record, content }) =>
-    content ? { bytes: content.spec.length + content.output.length, ...content, ...columnsOf(record) } : [],
-  );
-  const known = jobs.filter(({ record, content }) => !content && !record.removed);
-  return [
-    ...upsert(db, 'jobs', whole, ['id'], replaced([...JOB_STATE, 'spec', 'output', 'bytes'])),
-    ...known.map(({ record }) => db.updateTable('jobs').set(columnsOf(record)).where('id', '=', record.id)),
-  ];
+  const whole: Tables['jobs'][] = [];
+  const updates: Compilable[] = [];
+  for (const { record, content } of jobs) {
+    const columns = columnsOf(record);
+    if (content) whole.push(Object.assign(columns, content, { bytes: content.spec.length + content.output.length }));
+    else if (!record.removed) updates.push(db.updateTable('jobs').set(columns).where('id', '=', record.id));
+  }
+  return [...upsert(db, 'jobs', whole, ['id'], replaced([...JOB_STATE, 'spec', 'output', 'bytes'])), ...updates];
 }
 
 function deleteRemoved(db: Database, jobs: Changes['jobs']): Compilable[] {

@@ -1,20 +1,13 @@
 import type { Changes, Statements } from '../archive/changes.js';
 import { packLog } from '../archive/logs.js';
 import { stringifyJson } from '../domain/json.js';
-import { type ArchivedWork, archivedAs, type FeedEntry, type FeedItem, isBefore } from '../store/feed.js';
+import { type ArchivedWork, archivedAs, isBefore } from '../store/feed.js';
 import type { BatchRecord, JobRecord } from '../store/records.js';
+import { FeedDigest } from './feed-digest.js';
 import { hooksOf } from './hooks.js';
 import { readFeedHead } from './pairing.js';
 import { readOutput } from './read/read-logs.js';
 import type { Stores } from './stores.js';
-
-const MAX_PORTION_JOBS = 500;
-const MAX_PORTION_BYTES = 8_000_000;
-
-interface ReadEntry {
-  position: string;
-  items: FeedItem[];
-}
 
 /** All that is kept of a portion while it is written, which is far less than was read. */
 interface Portion {
@@ -83,58 +76,28 @@ async function preparePortion(stores: Stores): Promise<Portion | undefined> {
 
   // A process that died between its two steps left entries that only remain to be dropped.
   const applied = head.entries.slice(0, head.entries.findIndex(({ position }) => position === from) + 1);
-  const entries = applied.length > 0 ? applied.map(read) : takePortion(head.entries);
-  const items = entries.flatMap((entry) => entry.items);
+  const isApplied = applied.length > 0;
+  const digest = new FeedDigest(from);
+  for (const entry of isApplied ? applied : head.entries) if (isApplied || !digest.isFull) digest.add(entry);
+  const { jobs, batches, customers } = digest;
   return {
     archiveId,
     from,
-    to: (entries.at(-1) as ReadEntry).position,
-    statements: applied.length > 0 ? undefined : stores.archive.changes.prepare(await changesOf(stores, entries, from)),
-    work: [...latest(items, 'job'), ...latest(items, 'batch'), ...latest(items, 'customer')].map(archivedAs),
+    to: digest.position,
+    statements: isApplied ? undefined : stores.archive.changes.prepare(await changesOf(stores, digest)),
+    work: [...jobs.values(), ...batches.values(), ...customers.values()].map(archivedAs),
   };
 }
 
-function read({ position, items }: FeedEntry): ReadEntry {
-  return { position, items: items() };
-}
-
-function takePortion(entries: FeedEntry[]): ReadEntry[] {
-  const portion: ReadEntry[] = [];
-  const bytesByJob = new Map<string, number>();
-  let bytes = 0;
-  for (const entry of entries) {
-    if (bytesByJob.size >= MAX_PORTION_JOBS || bytes >= MAX_PORTION_BYTES) break;
-    portion.push(read(entry));
-    for (const { id, log_bytes = 0, spec_bytes = 0 } of latest(portion.at(-1)?.items ?? [], 'job')) {
-      bytes += log_bytes + spec_bytes - (bytesByJob.get(id) ?? 0);
-      bytesByJob.set(id, log_bytes + spec_bytes);
-    }
-  }
-  return portion;
-}
-
-type RecordOf<Kind> = Extract<FeedItem, { id: string }> & { kind: Kind };
-
-function latest<Kind extends 'job' | 'batch' | 'customer' | 'key' | 'pool'>(
-  items: FeedItem[],
-  kind: Kind,
-): RecordOf<Kind>[] {
-  const records = items.filter((item): item is RecordOf<Kind> => item.kind === kind);
-  return [...new Map(records.map((record) => [record.id, record])).values()];
-}
-
-async function changesOf(stores: Stores, portion: ReadEntry[], archived: string): Promise<Changes> {
-  const items = portion.flatMap((entry) => entry.items);
-  // A Redis that lost its last moments brings older entries again. Its records count, but nothing is added up twice.
-  const news = portion.filter(({ position }) => isBefore(archived, position));
-  const created = new Set(items.flatMap((item) => (item.kind === 'batch' && item.version === 1 ? item.id : [])));
+async function changesOf(stores: Stores, digest: FeedDigest): Promise<Changes> {
+  const batches = [...digest.batches.values()];
   return {
-    accounts: [...latest(items, 'pool'), ...latest(items, 'key')],
-    customers: latest(items, 'customer'),
-    batches: await Promise.all(latest(items, 'batch').map((batch) => withTexts(stores, batch, created.has(batch.id)))),
-    ...(await withContents(stores, latest(items, 'job'))),
-    spend: news.flatMap((entry) => entry.items.filter((item) => item.kind === 'spend')),
-    hooks: await hooksOf(stores, news),
+    accounts: [...digest.accounts.values()],
+    customers: [...digest.customers.values()],
+    batches: await Promise.all(batches.map((batch) => withTexts(stores, batch, digest.newBatches.has(batch.id)))),
+    ...(await withContents(stores, [...digest.jobs.values()])),
+    spend: digest.spend,
+    hooks: await hooksOf(stores, digest.entriesWithEvents),
   };
 }
 

@@ -4,7 +4,7 @@ import { OutdatedReading } from '../store/script-runner.js';
 import type { Reading } from '../store/steering.js';
 import type { Backend } from './backend.js';
 import { isCustomer } from './customers.js';
-import { placeOfRow, readUnstartedRows, unstartedRecord } from './rows.js';
+import { placeOfRow, readRowsAsJobs, unstartedRecord } from './rows.js';
 import { packSpec, readSharedSpec } from './specs.js';
 import type { Stores } from './stores.js';
 
@@ -69,26 +69,19 @@ export async function readArrivals(backend: Backend, ids: readonly string[]): Pr
 /** Makes jobs of rows. */
 export async function newRows(backend: Backend, batch: BatchRecord, numbers: readonly number[]): Promise<Arrival[]> {
   if (numbers.length === 0) return [];
-  const records = numbers.map((number) => unstartedRecord(batch, number));
   const [jobs, shared] = await Promise.all([
-    readUnstartedRows(
-      backend,
-      records.map(({ id }) => id),
-    ),
+    readRowsAsJobs(backend, batch.id, numbers),
     readSharedSpec(backend, batch.id),
   ]);
-  return records.flatMap((record): Arrival[] => {
-    const job = jobs.get(record.id);
-    return job
-      ? [
-          {
-            record: Object.assign(record, backend.resolver.termsOf(job), { may_reuse: Boolean(job.spec.reuse) }),
-            spec: packSpec(job.spec, shared),
-            is_new: true,
-          },
-        ]
-      : [];
-  });
+  const arrivals: Arrival[] = [];
+  for (const number of numbers) {
+    const job = jobs.get(number);
+    if (!job) continue;
+    const record = Object.assign(unstartedRecord(batch, number), backend.resolver.termsOf(job));
+    record.may_reuse = Boolean(job.spec.reuse);
+    arrivals.push({ record, spec: packSpec(job.spec, shared), is_new: true });
+  }
+  return arrivals;
 }
 
 async function notInRedis({ store }: Stores, ids: readonly string[]): Promise<string[]> {

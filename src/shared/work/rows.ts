@@ -11,18 +11,25 @@ export function placeOfRow(id: string): { batch: string; row: number } | undefin
 }
 
 /** The jobs that these rows would become now, by id. An id that names no row is left out. */
-export async function readUnstartedRows(
-  { archive }: Stores,
-  ids: readonly string[],
-): Promise<Map<string, ResolvedJob>> {
+export async function readUnstartedRows(stores: Stores, ids: readonly string[]): Promise<Map<string, ResolvedJob>> {
   const places = ids.flatMap((id) => placeOfRow(id) ?? []);
   const jobs = new Map<string, ResolvedJob>();
   for (const batch of new Set(places.map((place) => place.batch))) {
     const numbers = places.filter((place) => place.batch === batch).map(({ row }) => row);
-    const [plan, rows] = await Promise.all([archive.batches.plan(batch), archive.rows.read(batch, numbers)]);
-    if (!plan) continue;
-    for (const { number, data } of rows) jobs.set(rowId(batch, number), jobOfRow(data, plan));
+    for (const [number, job] of await readRowsAsJobs(stores, batch, numbers)) jobs.set(rowId(batch, number), job);
   }
+  return jobs;
+}
+
+/** The same for one batch, by the rows' numbers. */
+export async function readRowsAsJobs(
+  { archive }: Stores,
+  batch: string,
+  numbers: readonly number[],
+): Promise<Map<number, ResolvedJob>> {
+  const [plan, rows] = await Promise.all([archive.batches.plan(batch), archive.rows.read(batch, numbers)]);
+  const jobs = new Map<number, ResolvedJob>();
+  if (plan) for (const { number, data } of rows) jobs.set(number, jobOfRow(data, plan));
   return jobs;
 }
 
