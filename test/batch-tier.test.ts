@@ -148,19 +148,48 @@ describe.concurrent('the batch tier', { timeout: 150_000 }, () => {
     await pool.expectSettled();
   });
 
-  test('one continue is enough after a refused round, also while its rows have yet to hear of the refusal', async (context) => {
-    const pool = await begin(context, { env: { STIPEND_CONCURRENCY: '1' } });
-    const { batchApis } = pool.standIn;
-    batchApis.meddle = (step) => {
-      if (step !== 'create') return undefined;
+  describe('one continue is enough after a refused round', () => {
+    async function submitRefused(pool, rows: number, options = {}) {
+      const { batchApis } = pool.standIn;
+      batchApis.meddle = (step) => {
+        if (step !== 'create') return undefined;
+        batchApis.meddle = () => undefined;
+        return [401, errorOf('authentication_error', 'Wrong key.')];
+      };
+      const batch = await pool.submit(MODELS.chat, rows, { defaults: { tools: [] }, ...options });
+      expect((await atRest(pool, batch)).pause_reason).toBe('fault');
+      return batch;
+    }
+    const ONE_SLOT = { env: { STIPEND_CONCURRENCY: '1' } };
+
+    test('while its rows have yet to hear of the refusal', async (context) => {
+      const pool = await begin(context, ONE_SLOT);
+      const batch = await submitRefused(pool, 400);
+      await pool.post(`/v1/batches/${batch.id}/continue`, {});
+      expect((await atRest(pool, batch)).counts.completed).toBe(400);
+      await pool.expectSettled();
+    });
+
+    test('when Redis has been emptied since, and the new calls are withdrawn before they are sent', async (context) => {
+      const pool = await begin(context, ONE_SLOT);
+      const { batchApis } = pool.standIn;
+      for (const action of ['pause', 'continue']) await pool.post(`/v1/pool/${action}`, {});
+      const batch = await submitRefused(pool, 20, { customer: 'c' });
+      await until(
+        async () => (await query(pool.databaseUrl, "select id from jobs where status = 'paused'")).length === 20,
+      );
+      await pool.redis.restartEmpty();
+      await pool.when(batch, ({ detail }) => detail?.includes('Redis lost'));
+
+      batchApis.meddle = (step) => (step === 'upload' ? [429, errorOf('rate_limit_error', 'Slow down.')] : undefined);
+      await pool.post(`/v1/batches/${batch.id}/continue`, {});
+      await pool.when(batch, ({ detail }) => detail?.startsWith('20 calls wait'));
+      // Calls that have no cap cannot be sent under a budget.
+      await pool.put('/v1/customers/c', { budget: { usd: 100 } });
+      await until(async () => (await query(pool.databaseUrl, 'select id from deferred_calls where is_capped = 1'))[0]);
       batchApis.meddle = () => undefined;
-      return [401, errorOf('authentication_error', 'Wrong key.')];
-    };
-    const batch = await pool.submit(MODELS.chat, 400, { defaults: { tools: [], max_output_tokens: 100 } });
-    expect((await atRest(pool, batch)).pause_reason).toBe('fault');
-    await pool.post(`/v1/batches/${batch.id}/continue`, {});
-    expect(await atRest(pool, batch)).toMatchObject({ status: 'finished', counts: { completed: 400 } });
-    await pool.expectSettled();
+      expect((await atRest(pool, batch)).counts.completed).toBe(20);
+    });
   });
 
   test('a tight budget is not passed and buys finished jobs, also when Redis is lost with calls at the provider', async (context) => {

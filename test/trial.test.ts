@@ -160,7 +160,7 @@ describe.each(DATABASES.map((database, i) => [database, on(pools[i])] as const))
     const jobs = numbered(3).map((row, i) => ({ ...row, home: addresses[i] }));
     const batch = await submit(jobs, { defaults: { output_schema } });
     for (const name of ['output.label.cty', 'input.home.cty']) {
-      const message = `No row has a field "${name}". Check its spelling.`;
+      const message = expect.stringContaining(`No row has a field "${name}".`);
       expect((await retry(batch, { where: [`${name}!=Oslo`] })).error).toMatchObject({ param: 'where', message });
     }
     expect(standIn.callCount).toBe(3);

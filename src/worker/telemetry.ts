@@ -42,7 +42,7 @@ export interface Subscriber {
   modelCallStarted?(model: ModelAtWork, request: ModelRequest, mode: CallMode): void;
   /** A deferred call ends in a later run, which does not know how long it took. */
   modelCallEnded?(model: ModelAtWork, result: ModelResult, seconds?: number): void;
-  /** Only one subscriber may have it, since it gives the `traceparent` that the tool or sub-agent is to get. */
+  /** It may give the `traceparent` that the tool or sub-agent is to get. */
   toolCallStarted?(call: ToolCall): Promise<string | undefined>;
   toolCallEnded?(call: ToolCall, failure: ToolOutcome['failure'], seconds: number): void;
   /** In a later run than its call's, so only its key is known. */
@@ -96,8 +96,11 @@ export class Telemetry {
     return outcome;
   }
 
-  toolCallStarted(call: ToolCall): Promise<string | undefined> | undefined {
-    return this.subscribers.find((subscriber) => subscriber.toolCallStarted)?.toolCallStarted?.(call);
+  async toolCallStarted(call: ToolCall): Promise<string | undefined> {
+    let traceparent: string | undefined;
+    for (const subscriber of this.subscribers)
+      if (subscriber.toolCallStarted) traceparent = (await subscriber.toolCallStarted(call)) ?? traceparent;
+    return traceparent;
   }
 
   subAgentEnded(claim: Claim, key: string, failure: ToolOutcome['failure'], at: number): void {

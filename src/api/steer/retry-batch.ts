@@ -89,7 +89,11 @@ export class Retry {
       const rows = listRows(intake, batch, { where: [isPresent] });
       const { done } = await rows.next();
       await rows.return(undefined);
-      if (done) throw invalid('where', `No row has a field ${listed([name])}. Check its spelling.`);
+      if (done)
+        throw invalid(
+          'where',
+          `No row has a field ${listed([name])}. Check its spelling, or leave the condition out: it is the same for every row.`,
+        );
     }
   }
 

@@ -99,7 +99,7 @@ async function standingAccounts(tx: Database, held: Map<string, Held>): Promise<
   const accounts: StandingRecord[] = [];
   for (const id of new Set(['pool', ...stored.map(({ id }) => id), ...owners.map(({ owner }) => `key:${owner}`)])) {
     const record: Partial<StandingRecord> = JSON.parse(stored.find((account) => account.id === id)?.record ?? '{}');
-    const { budget_usd, per, customer_budget, halt, tickets = 1 } = record;
+    const { budget_usd, per, customer_budget, halt, resumes, tickets = 1 } = record;
     const spend = id === 'pool' ? summed(tx) : summed(tx).where('owner', '=', id.slice('key:'.length));
     const before = async (first: number): Promise<Totals> =>
       totalsOf(await spend.where('day', '<', first).executeTakeFirstOrThrow());
@@ -111,6 +111,7 @@ async function standingAccounts(tx: Database, held: Map<string, Held>): Promise<
         per,
         customer_budget,
         halt,
+        resumes,
         tickets,
         day,
         month,

@@ -118,11 +118,6 @@ export class Conversation {
     return [...whole.map(withoutResponseItems), ...results];
   }
 
-  /** Whoever continues work believes that its fault is mended, so a call from before then is made again. */
-  forgetReturnedFault(): void {
-    if (this.invocation.returned?.is_fault) this.invocation.returned = undefined;
-  }
-
   apply(entry: Entry | Step): void {
     const open = 'tool_call_id' in entry ? this.openCalls.get(entry.tool_call_id) : undefined;
     if (entry.type.startsWith('model.')) this.invocation.returned = entry.type === 'model.returned' ? entry : undefined;

@@ -18,8 +18,9 @@ const GATHER_MS = 4;
 const PLAIN = { useRecords: false, skipValues: [undefined, null, false] };
 const packr = new Packr(PLAIN);
 
-/** The clock and the list of calls. */
-const ARGUMENTS_BEFORE_BYTES = 2;
+/** The clock and the list of calls. Payloads that are not in that list follow as arguments of their own. */
+const FIRST_ARGUMENTS = 2;
+const LONGEST_IN_LIST = 10_000;
 
 interface Call {
   script: string;
@@ -36,7 +37,7 @@ export class CallBundler {
   private gatherUntil = 0;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly command: (calls: Buffer, bytes: Buffer[]) => Promise<Reply[]>) {}
+  constructor(private readonly command: (calls: Buffer, apart: Payload[]) => Promise<Reply[]>) {}
 
   send(script: string, args: object, payloads: readonly Payload[]): Promise<Reply> {
     return new Promise((resolve, reject) => {
@@ -61,13 +62,15 @@ export class CallBundler {
     this.characters = 0;
     this.gatherUntil = bundle.length >= CROWD ? performance.now() + GATHER_MS : 0;
     const calls: unknown[] = [];
-    const bytes: Buffer[] = [];
-    // Lua's MessagePack has no type for bytes, so those follow as arguments of their own.
+    const apart: Payload[] = [];
+    // Lua's MessagePack has no type for bytes, and the packer would keep the room that a long text took.
     const inList = (payload: Payload): string | number =>
-      typeof payload === 'string' ? payload : ARGUMENTS_BEFORE_BYTES + bytes.push(payload);
+      typeof payload === 'string' && payload.length <= LONGEST_IN_LIST
+        ? payload
+        : FIRST_ARGUMENTS + apart.push(payload);
     for (const call of bundle) calls.push(call.script, call.args, call.payloads.map(inList));
     try {
-      const replies = await this.command(packr.pack(calls), bytes);
+      const replies = await this.command(packr.pack(calls), apart);
       for (const [i, call] of bundle.entries()) {
         const reply = replies[i] as Reply;
         if (reply[0] === 'broke') call.reject(new Error(String(reply[1])));

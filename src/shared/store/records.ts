@@ -82,7 +82,7 @@ export interface JobRecord extends Work {
   deferred?: Record<string, { usd: Nanos; tokens: number }>;
   awaits_call?: string;
   /** The `resumes` of its batch and the pool together, when it last deferred a call. */
-  deferred_at_resume?: number;
+  resumes_when_deferred?: number;
   /** Rises each time that it parks or ends, which makes its older queue entries stale. */
   generation: number;
   token?: string;

@@ -52,8 +52,8 @@ export class ScriptRunner {
     const [name, lua] = [`stipend-${scripts.join('-')}`, assembleProgram(scripts)];
     redis.defineCommand(name, { lua, numberOfKeys: 1 });
     const command = Reflect.get(redis, name) as (...args: unknown[]) => Promise<Reply[]>;
-    return new CallBundler((calls, bytes) => {
-      const values = [PREFIX, this.now(), calls, ...bytes];
+    return new CallBundler((calls, apart) => {
+      const values = [PREFIX, this.now(), calls, ...apart];
       return command.call(redis, values).catch((error: Error) => {
         // Redis does not keep a program that it refused to run, and ioredis believes it did. This brings the true reply.
         if (error.message.startsWith('NOSCRIPT')) return redis.call('EVAL', [lua, 1, ...values]) as Promise<Reply[]>;

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { Conversation } from '../../shared/domain/conversation.js';
 import type { JobSpec } from '../../shared/domain/job-request.js';
+import type { Step } from '../../shared/domain/log.js';
 import { withEachModel } from '../../shared/domain/model-choice.js';
 import { packResult } from '../../shared/domain/packed-result.js';
 import type { QueueEntry } from '../../shared/queue/dispatcher.js';
@@ -11,6 +12,10 @@ import { RedisJournal } from './journal.js';
 import { persistently } from './persistently.js';
 
 const MAX_KEPT_SPECS = 16;
+const REFUSED_EARLIER: Step = {
+  type: 'model.failed',
+  message: 'The call was refused before the work was continued, so it is made again.',
+};
 
 export interface Claim {
   jobId: string;
@@ -53,8 +58,9 @@ export class Claims {
     // A new job's log has only its `job.started`.
     const log = logLength > 1 ? await persistently(() => readLog(this.stores, { id, logged: logLength })) : [];
     const conversation = new Conversation(spec.messages, log, packResult);
-    if (wasResumed) conversation.forgetReturnedFault();
     const journal = new RedisJournal(store, id, token, conversation);
+    // Whoever continues work believes that its fault is mended.
+    if (wasResumed && conversation.invocation.returned?.is_fault) journal.record(REFUSED_EARLIER);
     return {
       jobId: id,
       token,

@@ -142,7 +142,7 @@ export class RedisJournal implements Journal {
         return reply;
       } catch (error) {
         // A full Redis refuses a hold, but what rides with it has been paid for. Should the hold have landed
-        // after all, the same number brings its reply.
+        // after all, the same number brings its reply. If the save fails too, the script is tried again after a rest.
         onlySaves = !onlySaves && (error as Error).message.startsWith('OOM');
         if (!onlySaves) await restBeforeRetry(error);
       }

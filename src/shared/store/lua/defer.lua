@@ -10,7 +10,7 @@ return step(function(job, batch)
     return { 'parked' }
   end
   set_status(job, 'queued', args.detail)
-  note(job).awaits_call, job.deferred_at_resume = args.call, resumes_over(batch)
+  note(job).awaits_call, job.resumes_when_deferred = args.call, resumes_over(batch)
   if not job.parent then
     set_admitted(job, false)
     job.leaving = true

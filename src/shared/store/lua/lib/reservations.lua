@@ -89,7 +89,7 @@ local function may_reserve(root)
 end
 
 -- Whether all the jobs under way, were they of this size, would take only a sliver of the room that is left.
--- That is well within the tolerance above, so others may reserve as if these were not there.
+-- Others then reserve as if these were not there. Each is judged again before its next call.
 local function is_negligible(root)
   local SLIVER = 1 / 20
   local payers = payers_of[root]
