@@ -1,7 +1,7 @@
-// Orders of events that could leave a job waiting for ever, and that are too rare to leave to the random search.
+// Orders of events that could strand a job, and that are too rare to leave to the random search.
 import { afterAll, beforeEach, expect, test } from 'vitest';
 import { DAY_MS } from '../src/shared/domain/days.js';
-import { cancelWork } from '../src/shared/work/end-work.js';
+import { cancelWork, purgeBatch, removeWork } from '../src/shared/work/end-work.js';
 import { loadRows } from '../src/shared/work/refill.js';
 import { reopen, submitBatch } from './support/ledger/people.js';
 import { callModel, callTool, claim, finish, land, step } from './support/ledger/workers.js';
@@ -143,6 +143,17 @@ test('rows that were asked for before their batch was cancelled are not loaded',
     world.beforeScript = () => void (world.sent.length > 20 && resolve(true));
   });
   expect(await Promise.race([isLooping, loadRows(world.backend, batch.id, 3)])).toBeUndefined();
+});
+
+test('a row that is erased just after its batch was deleted does not return to the database', async () => {
+  const run = await startRow();
+  // Its hold keeps it in Redis.
+  await callModel(world, run, 50);
+  await cancelWork(world.backend, { id: run.batch }, 'Cancelled.');
+  expect(await removeWork(world.backend, [run.batch])).toBe(true);
+  await purgeBatch(world.backend, run.batch);
+  await removeWork(world.backend, [run.job], '{}');
+  expect(world.camera.rows('select id from jobs')).toEqual([]);
 });
 
 test('a row that is retried after an outage does not find its batch paused by it', async () => {

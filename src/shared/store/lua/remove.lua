@@ -10,7 +10,7 @@ for _, id in ipairs(args.ids) do
   local work = records[id]
   if work and (not work.finished_at or work.deferred_calls) then
     reply = 'open'
-  elseif work and not work.removed then
+  elseif work and not (work.row and records[work.batch] or work).removed then
     redis.call('UNLINK', prefix .. id .. ':log', prefix .. id .. ':spec', prefix .. id .. ':about')
     note(work).logged, work.log_start, work.log_bytes, work.detail = nil, nil, nil, nil
     if work.row then
