@@ -8,6 +8,13 @@ export interface SizedRow {
   bytes: number;
 }
 
+/**
+ * Null for a row that is no job. It is no join, because PostgreSQL takes a batch that is newer than its statistics to
+ * have one row, and would then read all the batch's jobs again for each.
+ */
+const BYTES_OF_ITS_JOB = sql<number | null>`(
+  select jobs.bytes from jobs where jobs.batch_id = batch_rows.batch_id and jobs.number = batch_rows.number)`;
+
 /** The rows of batches as they were uploaded. Each is JSON that only becomes a job when its turn comes. */
 export class ArchivedRows {
   constructor(private readonly db: Database) {}
@@ -39,24 +46,21 @@ export class ArchivedRows {
   }
 
   list({ id, total }: BatchRecord, after: number, limit: number): Promise<SizedRow[]> {
-    return this.withJobs(id, after, total)
-      .select(['batch_rows.number', sql<number>`coalesce(jobs.bytes, batch_rows.bytes)`.as('bytes')])
+    return this.inRange(id, after, total)
+      .select(['batch_rows.number', sql<number>`coalesce(${BYTES_OF_ITS_JOB}, batch_rows.bytes)`.as('bytes')])
       .limit(limit)
       .execute();
   }
 
   private unstarted({ id, last_row = 0 }: BatchRecord, after: number, upTo: number) {
-    return this.withJobs(id, after, upTo)
+    return this.inRange(id, after, upTo)
       .select(['batch_rows.number', 'batch_rows.bytes'])
-      .where((eb) => eb.or([eb('batch_rows.number', '>', last_row), eb('jobs.id', 'is', null)]));
+      .where((eb) => eb.or([eb('batch_rows.number', '>', last_row), eb(BYTES_OF_ITS_JOB, 'is', null)]));
   }
 
-  private withJobs(batchId: string, after: number, upTo: number) {
+  private inRange(batchId: string, after: number, upTo: number) {
     return this.db
       .selectFrom('batch_rows')
-      .leftJoin('jobs', (join) =>
-        join.onRef('jobs.batch_id', '=', 'batch_rows.batch_id').onRef('jobs.number', '=', 'batch_rows.number'),
-      )
       .where('batch_rows.batch_id', '=', batchId)
       .where('batch_rows.number', '>', after)
       .where('batch_rows.number', '<=', upTo)
