@@ -21,10 +21,9 @@ export class ArchivedRows {
 
   async read(batchId: string, numbers: readonly number[]): Promise<{ number: number; data: string }[]> {
     if (numbers.length === 0) return [];
-    const query = this.db.selectFrom('batch_rows').select(['number', 'data']).where('batch_id', '=', batchId);
     // PostgreSQL has no statistics of a new batch, and without the range would read all of its rows to find these.
-    const near = query.where('number', '>=', Math.min(...numbers)).where('number', '<=', Math.max(...numbers));
-    return near.where('number', 'in', numbers).orderBy('number').execute();
+    const near = this.inRange(batchId, Math.min(...numbers) - 1, Math.max(...numbers));
+    return near.select(['number', 'data']).where('number', 'in', numbers).execute();
   }
 
   async replace(batchId: string, number: number, data: string): Promise<void> {

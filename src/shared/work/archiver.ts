@@ -78,7 +78,8 @@ async function preparePortion(stores: Stores): Promise<Portion | undefined> {
   const applied = head.entries.slice(0, head.entries.findIndex(({ position }) => position === from) + 1);
   const isApplied = applied.length > 0;
   const digest = new FeedDigest(from);
-  for (const entry of isApplied ? applied : head.entries) if (isApplied || !digest.isFull) digest.add(entry);
+  if (isApplied) for (const entry of applied) digest.add(entry);
+  else digest.fillFrom(head.entries);
   const { jobs, batches, customers } = digest;
   return {
     archiveId,

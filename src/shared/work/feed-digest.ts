@@ -20,9 +20,12 @@ export class FeedDigest {
   /** `archived` is the position that the archive has reached. */
   constructor(private readonly archived: string) {}
 
-  /** It has as much as one transaction should write. */
-  get isFull(): boolean {
-    return this.jobs.size >= MAX_JOBS || this.bytes >= MAX_BYTES;
+  /** Takes as many as one transaction should write. */
+  fillFrom(entries: readonly FeedEntry[]): void {
+    for (const entry of entries) {
+      if (this.jobs.size >= MAX_JOBS || this.bytes >= MAX_BYTES) return;
+      this.add(entry);
+    }
   }
 
   add(entry: FeedEntry): void {

@@ -37,9 +37,7 @@ export async function callModel(run: Run): Promise<Outcome | undefined> {
   const result = await run.model.call(requestFor(run, cap, params), signal, run.onText, run.handOn);
   const cutAt = result.kind === 'reply' ? ownCut(run, result, cap) : undefined;
   const cost = settle(run, hold, result, cutAt !== undefined);
-  if (result.kind === 'failure') return afterFailure(run, result, cap);
-  await run.turnToCheck();
-  return takeReply(run, result, input, cost, cutAt);
+  return result.kind === 'failure' ? afterFailure(run, result, cap) : takeReply(run, result, input, cost, cutAt);
 }
 
 async function defer(
@@ -58,27 +56,26 @@ async function defer(
 }
 
 /** It was booked when it came back. */
-async function readReturned(
+function readReturned(
   run: Run,
   deferral: Deferral,
   { answer, cap, cost }: ReturnedEntry,
 ): Promise<Outcome | undefined> {
   const result = deferral.read(answer, requestFor(run, cap));
-  if (result.kind === 'reply') {
-    await run.turnToCheck();
+  if (result.kind === 'reply')
     return takeReply(run, result, run.meter.bound(run.conversation), cost, ownCut(run, result, cap));
-  }
   run.journal.record({ type: 'model.failed', message: result.error.message });
   return afterFailure(run, result, cap);
 }
 
-function takeReply(
+async function takeReply(
   run: Run,
   result: ModelReply,
   input: InputBound,
   cost: Nanos | null,
   cutAt: number | undefined,
-): Outcome | undefined {
+): Promise<Outcome | undefined> {
+  await run.turnToCheck();
   run.toolTries = 0;
   if (result.usage?.input && !run.conversation.measured) run.onFirstInput(result.usage.input);
   const paid = {

@@ -13,14 +13,12 @@ import type { AgentTool, RunnableTool } from './tool-port.js';
 
 /** Answers as many of the turn's calls as can be answered now, in parallel. Returns nothing when that is all of them. */
 export async function runTools(run: Run): Promise<Outcome | undefined> {
-  const tasks: Task[] = [];
-  const unanswered = run.conversation.unanswered();
-  for (const open of unanswered) {
+  for (const open of run.conversation.unanswered()) {
     const outcome = open.failed && (await judgeFailure(run, open, open.failed));
     if (outcome) return outcome;
   }
-  for (const open of unanswered) {
-    if (open.result !== undefined) continue;
+  const tasks: Task[] = [];
+  for (const open of run.conversation.unanswered()) {
     const plan = planCall(run.tools, open);
     if (plan.kind === 'start') tasks.push(plan);
     if (plan.kind === 'refuse') run.journal.record(toolResult(open.call, plan.message, true));
@@ -33,9 +31,9 @@ export async function runTools(run: Run): Promise<Outcome | undefined> {
   if (start === 'gone') return GONE;
   const inTurn = tasks.filter(needsHold);
   if (start === 'hold_first') inTurn.unshift(...free.filter(isRunnable));
-  const interruption = inTurn.length > 0 ? await startInTurn(run, inTurn, flight) : undefined;
-  await Promise.all(flight.calls);
-  if (interruption ?? flight.retry) return interruption ?? flight.retry;
+  const interruption = await startInTurn(run, inTurn, flight);
+  const retry = await flight.land();
+  if (interruption ?? retry) return interruption ?? retry;
   if (run.signal.aborted) return HAND_ON;
   return run.conversation.unanswered().length > 0 ? { kind: 'park', awaits: 'answered' } : undefined;
 }
@@ -95,9 +93,9 @@ function feeOf({ tool }: Task): HeldCall {
 
 /** The calls of one turn that are running. */
 class Flight {
-  readonly calls = new Set<Promise<void>>();
+  private readonly calls = new Set<Promise<void>>();
   /** How the run ends, if a call has to be looked at again later. */
-  retry: Outcome | undefined;
+  private retry: Outcome | undefined;
 
   constructor(private readonly run: Run) {}
 
@@ -134,6 +132,11 @@ class Flight {
 
   async nextLanding(): Promise<void> {
     if (!this.isEmpty) await Promise.race(this.calls);
+  }
+
+  async land(): Promise<Outcome | undefined> {
+    await Promise.all(this.calls);
+    return this.retry;
   }
 
   private markOnceOnly(tasks: Task<RunnableTool>[], type: 'tool.started' | 'tool.unsent'): void {

@@ -7,10 +7,7 @@ const AN_ID = /^[!-~]{1,128}$/;
 
 /** The provider's name for a call: from a header, or else the id of its reply. */
 export function requestIdIn({ headers, body }: Pick<Received, 'headers' | 'body'>, hide: Hide): string | undefined {
-  for (const name of HEADERS) {
-    const id = headers.get(name);
-    if (id && AN_ID.test(id)) return hide(id);
-  }
-  const id = stringOr(objectOr(body).id);
-  return AN_ID.test(id) ? hide(id) : undefined;
+  const given = [...HEADERS.map((name) => headers.get(name)), stringOr(objectOr(body).id)];
+  const id = given.find((text) => text && AN_ID.test(text));
+  return id && hide(id);
 }
