@@ -176,6 +176,21 @@ test('failed and stopped rows show their inputs and causes, are found by filters
   expect((await pool.get(`/v1/batches/${id}`)).status).toBe(404);
 });
 
+test('a search that is emptied and typed again takes effect, and offers no retry of the rows that it hides', async () => {
+  pool.standIn.reset(takesTurns(1));
+  const page = await open(`/batches/${(await runBatch({ jobs: rows(2) })).id}`);
+  await field(page, 'Search').focus();
+  for (const key of ['Enter', 'Enter', 'Tab']) {
+    await page.keyboard.press('ControlOrMeta+A');
+    await page.keyboard.press('Backspace');
+    await expectNames(page, ['row-1', 'row-2']);
+    await page.keyboard.type('task 2');
+    await page.keyboard.press(key);
+    await expectNames(page, ['row-2']);
+    expect(await button(page, /^Retry/).count()).toBe(0);
+  }
+});
+
 test('a budget that is set just after a sample has ended does not start the rest', async () => {
   const replies = gate();
   pool.standIn.reset(async () => replies.opened.then(() => ({})));

@@ -47,7 +47,8 @@ const typed =
   ({ currentTarget }: TargetedEvent<HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement>) =>
     set(currentTarget.value);
 
-type Attributes = 'placeholder' | 'required' | 'min' | 'max' | 'step' | 'autocomplete' | 'autofocus' | 'onChange';
+type Events = 'onBlur' | 'onKeyDown';
+type Attributes = 'placeholder' | 'required' | 'min' | 'max' | 'step' | 'autocomplete' | 'autofocus' | Events;
 
 interface InputProps extends Omit<FieldProps, 'children'>, Bound<string>, Pick<InputHTMLAttributes, Attributes> {
   type?: 'search' | 'number' | 'date' | 'password';

@@ -23,9 +23,13 @@ export function TextFilter({ query, name, label, placeholder }: FilterProps & { 
   const inForce = query.get(name) ?? '';
   const [text, setText] = useState(inForce);
   useEffect(() => setText(inForce), [inForce]);
+  // The browser's change event would miss a text that was emptied and then typed again.
+  function apply(typed: string): void {
+    if (typed !== inForce) go(linkWith({ [name]: typed }));
+  }
   function onInput(typed: string): void {
     setText(typed);
-    if (typed === '') go(linkWith({ [name]: '' }));
+    if (typed === '') apply('');
   }
   return (
     <TextField
@@ -35,7 +39,8 @@ export function TextFilter({ query, name, label, placeholder }: FilterProps & { 
       placeholder={placeholder}
       value={text}
       set={onInput}
-      onChange={({ currentTarget }) => go(linkWith({ [name]: currentTarget.value }))}
+      onBlur={({ currentTarget }) => apply(currentTarget.value)}
+      onKeyDown={({ key, isComposing, currentTarget }) => key === 'Enter' && !isComposing && apply(currentTarget.value)}
     />
   );
 }
