@@ -1,4 +1,4 @@
-import { execSync } from 'node:child_process';
+import { execSync, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, mkdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { get } from 'node:http';
@@ -56,6 +56,17 @@ describe('stipend up on its private Redis', () => {
 
     expect(await refusalOf('up', { cwd })).toContain('Another "stipend up" is using');
     expect((await up.get('/readyz')).status).toBe(200);
+  });
+
+  test('keeps its data out of git, but hides no folder that it did not make', async ({ skip }) => {
+    skip(spawnSync('git', ['--version']).status !== 0);
+    const cwd = tempFolder();
+    const git = (words) => execSync(`git ${words}`, { cwd, env: { PATH: process.env.PATH }, stdio: 'pipe' }).toString();
+    git('init');
+    mkdirSync(join(cwd, 'mine'));
+    writeFileSync(join(cwd, 'mine/notes.txt'), 'Mine.');
+    await Promise.all([start('up', { cwd }), start('up', { cwd, env: { STIPEND_DATA_DIR: 'mine' } })]);
+    expect(git('status --short')).toBe('?? mine/\n');
   });
 
   test('a job under way outlives a doubled Ctrl-C, and no Redis is left', async () => {

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { chmod, mkdir, mkdtemp, readdir, rm, symlink, unlink } from 'node:fs/promises';
+import { chmod, mkdir, mkdtemp, readdir, rm, symlink, unlink, writeFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { StartupError } from '../../shared/config/startup-error.js';
@@ -29,8 +29,10 @@ export async function claimDataFolder(dataDir: string): Promise<DataFolder> {
   }
 
   try {
-    await mkdir(dataDir, { recursive: true });
+    const isNew = await mkdir(dataDir, { recursive: true });
     await chmod(dataDir, 0o700);
+    // It will hold prompts and answers, often inside someone's repository.
+    if (isNew) await writeFile(join(dataDir, '.gitignore'), '*\n');
     // ioredis reads a "?" in a path as the start of options.
     if (Buffer.byteLength(dataDir) > LONGEST_FOLDER_BYTES || dataDir.includes('?')) {
       linkFolder = await mkdtemp('/tmp/stipend-');
