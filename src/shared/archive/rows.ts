@@ -9,11 +9,12 @@ export interface SizedRow {
 }
 
 /**
- * Null for a row that is no job. It is no join, because PostgreSQL takes a batch that is newer than its statistics to
- * have one row, and would then read all the batch's jobs again for each.
+ * Null for a row that is no job. It asks by the job's id, as `rowId` writes it. PostgreSQL takes a batch that is newer
+ * than its statistics to have one row, and by any other way may read all the batch's jobs again for each.
  */
 const BYTES_OF_ITS_JOB = sql<number | null>`(
-  select jobs.bytes from jobs where jobs.batch_id = batch_rows.batch_id and jobs.number = batch_rows.number)`;
+  select jobs.bytes from jobs where jobs.id = 'job_' || substr(batch_rows.batch_id, length('batch_') + 1) || '_'
+    || substr('00000', length(cast(batch_rows.number as text))) || batch_rows.number)`;
 
 /** The rows of batches as they were uploaded. Each is JSON that only becomes a job when its turn comes. */
 export class ArchivedRows {
