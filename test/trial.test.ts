@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'csv-parse/sync';
 import { afterAll, describe, expect, test } from 'vitest';
 import { DATABASES } from './support/database.js';
@@ -361,6 +362,22 @@ describe('a trial', () => {
     expect(row).toMatchObject({ status: 'failed', output: null, previous_output: '1', matched: null });
     await pool.delete(`/v1/jobs/${row.id}`);
     expect([(await read(row)).previous_output, (await read(batch)).errors[0].message]).toEqual([null, '']);
+  });
+
+  test('keeps the data of a row that it reopens just before the row would be erased', async () => {
+    for (let lateMs = 0; lateMs < 12; lateMs++) {
+      standIn.reset(() => ({ delayMs: 50 }));
+      const batch = await submit([{ n: 7 }], { template: 'Is {{n}} odd?' });
+      const [row] = await where(batch);
+      const [erasure] = await Promise.all([
+        sleep(lateMs).then(() => pool.delete(`/v1/jobs/${row.id}`)),
+        pool.post(`/v1/batches/${batch.id}/retry?wait=30`, { where: all }),
+      ]);
+      if (erasure.status === 200) continue;
+      expect(erasure.status).toBe(409);
+      await retry(batch, { where: all, template: 'Is {{n}} even?' });
+      expect(standIn.calls.at(-1).prompt).toBe('Is 7 even?');
+    }
   });
 
   test('says which budget has paused it', async () => {

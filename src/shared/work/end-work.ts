@@ -77,8 +77,10 @@ export async function eraseRow(backend: Backend, row: JobRecord): Promise<boolea
     metadata: {},
     input: null,
   };
+  if (!(await removeWork(backend, [id], packSpec(blank, shared)))) return false;
+  // Only now, since a retry may have reopened the row first.
   await backend.archive.rows.replace(batch, row.row ?? 0, stringifyJson({ fields: { custom_id } }));
-  return removeWork(backend, [id], packSpec(blank, shared));
+  return true;
 }
 
 /** Deletes what a removed batch had in the archive. If this process dies first, a worker deletes the rest. */
