@@ -50,7 +50,9 @@ describe('the text of a reply', () => {
     '[lookup(q="Bergen")]',
   ])('is a call and no answer: %j', (text) => {
     expect(judgeAnswer({ tools }, text)).toMatchObject({ problem: expect.stringContaining('call to lookup') });
-    expect(judgeAnswer({ tools: new Map([['other', {}]]) }, text)).toEqual({ output: text });
+    expect(judgeAnswer({ tools: new Map([['other', {}]]) }, text)).toEqual({
+      output: text.replace('<think>I need the tool.</think>', ''),
+    });
   });
 
   test.each([
@@ -58,7 +60,8 @@ describe('the text of a reply', () => {
     `Some models write \`<tool_call>${CALL}</tool_call>\` for this.`,
     `I sent ${CALL}, and it found Bergen.`,
     '{"name":"lookup","purpose":"finds towns"}',
-    '<think>Easy.</think>Bergen',
+    '<reasoning>It rains there.</reasoning>Bergen',
+    'Qwen writes <think>this</think> first.',
     '0',
   ])('is an answer as it stands: %j', (text) => {
     expect(judgeAnswer({ tools }, text)).toEqual({ output: text });
@@ -92,6 +95,16 @@ describe.each(['chat:m', 'resp:m'])('on %s', (model) => {
     expect(await run({ model, tools: ['lookup'] })).toMatchObject({ error: { code: 'invalid_output' } });
     expect(standIn.callCount).toBe(3);
   });
+
+  test.each(['<think>\nEasy.\n</think>\n\n', '[THINK]Easy.[/THINK]', ' ◁think▷Easy.◁/think▷'])(
+    'reasoning marked as %j stays in the transcript, and is no part of the output',
+    async (reasoning) => {
+      standIn.reset(() => ({ text: `${reasoning}Bergen` }));
+      const job = await run({ model });
+      expect(job.output).toBe('Bergen');
+      expect((await messages(job)).at(-1).content).toBe(`${reasoning}Bergen`);
+    },
+  );
 
   test('a structured answer after reasoning takes one turn, and keeps its digits', async () => {
     standIn.reset(() => ({ text: '<think>That one.</think>{"id":9007199254740993}' }));

@@ -1,6 +1,12 @@
 import { parseJson } from '../../shared/domain/json.js';
 import { refuseCostlyJson } from '../../shared/domain/sizes.js';
-import { afterReasoning, opensWithReasoning, toolCalledIn, withoutCodeFence } from './answer-text.js';
+import {
+  afterReasoning,
+  opensWithReasoning,
+  toolCalledIn,
+  withoutCodeFence,
+  withoutTemplateReasoning,
+} from './answer-text.js';
 import type { Run } from './run.js';
 
 /** `problem` follows "the answer" in a sentence for the user, and `repair` is said to the model. */
@@ -15,7 +21,7 @@ const EMPTY: Verdict = {
 export function judgeAnswer({ checkAnswer, tools }: Pick<Run, 'checkAnswer' | 'tools'>, text: string): Verdict {
   const said = opensWithReasoning(text) ? afterReasoning(text) : text;
   if (said.trim() === '') return EMPTY;
-  const verdict = checkAnswer ? underSchema(said, checkAnswer) : { output: text };
+  const verdict = checkAnswer ? underSchema(said, checkAnswer) : { output: withoutTemplateReasoning(text) };
   // What fits the schema was asked for, whatever it looks like.
   if (tools.size === 0 || (checkAnswer && 'output' in verdict)) return verdict;
 
