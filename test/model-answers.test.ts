@@ -67,9 +67,12 @@ describe('the text of a reply', () => {
     expect(judgeAnswer({ tools }, text)).toEqual({ output: text });
   });
 
-  test.each(['', ' \n', '<think>Hm.</think>\n', '<think>And so on'])('is empty: %j', (text) => {
-    expect(judgeAnswer({ tools }, text)).toMatchObject({ problem: 'is empty.' });
-  });
+  test.each(['', ' \n', '<think>Hm.</think>\n', '<think>And so on', '<think>In <reasoning>a</reasoning> tag.</think>'])(
+    'is empty: %j',
+    (text) => {
+      expect(judgeAnswer({ tools }, text)).toMatchObject({ problem: 'is empty.' });
+    },
+  );
 
   test.each([
     ['<think>Not {"n":6}.</think>\n{"n":7}', { n: 7 }],
@@ -96,15 +99,22 @@ describe.each(['chat:m', 'resp:m'])('on %s', (model) => {
     expect(standIn.callCount).toBe(3);
   });
 
-  test.each(['<think>\nEasy.\n</think>\n\n', '[THINK]Easy.[/THINK]', ' ◁think▷Easy.◁/think▷'])(
-    'reasoning marked as %j stays in the transcript, and is no part of the output',
-    async (reasoning) => {
-      standIn.reset(() => ({ text: `${reasoning}Bergen` }));
-      const job = await run({ model });
-      expect(job.output).toBe('Bergen');
-      expect((await messages(job)).at(-1).content).toBe(`${reasoning}Bergen`);
-    },
-  );
+  test.each([
+    '<think>\nEasy.\n</think>\n\n',
+    '[THINK]Easy.[/THINK]',
+    ' ◁think▷Easy.◁/think▷ ',
+    '<think>a</think><think>b</think>',
+  ])('reasoning marked as %j stays in the transcript, and is no part of the output', async (reasoning) => {
+    standIn.reset(() => ({ text: `${reasoning}Bergen` }));
+    const job = await run({ model });
+    expect(job.output).toBe('Bergen');
+    expect((await messages(job)).at(-1).content).toBe(`${reasoning}Bergen`);
+  });
+
+  test('an answer after reasoning keeps its indent', async () => {
+    standIn.reset(() => ({ text: '<think>Easy.</think>\n\n    pass' }));
+    expect((await run({ model })).output).toBe('    pass');
+  });
 
   test('a structured answer after reasoning takes one turn, and keeps its digits', async () => {
     standIn.reset(() => ({ text: '<think>That one.</think>{"id":9007199254740993}' }));
@@ -112,6 +122,19 @@ describe.each(['chat:m', 'resp:m'])('on %s', (model) => {
     expect(job).toMatchObject({ status: 'completed', usage: { turns: 1 } });
     expect(await (await fetch(`${stipend.url}/v1/jobs/${job.id}`)).text()).toContain('{"id":9007199254740993}');
   });
+});
+
+test('a job that is cut short, or waits, shows no reasoning as its output either', async () => {
+  const content = '<think>Easy.</think>It began';
+  const usage = { prompt_tokens: 20, completion_tokens: 50 };
+  standIn.reset(() => ({ raw: { choices: [{ message: { content }, finish_reason: 'length' }], usage } }));
+  expect(await run({ max_output_tokens: 50 })).toMatchObject({ stop_reason: 'max_tokens', output: 'It began' });
+  const tool_calls = [{ id: 'call_1', type: 'function', function: { name: 'ask', arguments: '{}' } }];
+  standIn.reset(() => ({
+    raw: { choices: [{ message: { content, tool_calls }, finish_reason: 'tool_calls' }], usage },
+  }));
+  const tools = [{ type: 'function', function: { name: 'ask' } }];
+  expect(await run({ tools })).toMatchObject({ status: 'waiting', output: 'It began' });
 });
 
 test('a reply that ends for an unknown reason stops the job, which names it', async () => {

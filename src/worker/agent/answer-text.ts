@@ -2,8 +2,6 @@
 // one that has the wrong chat template leaves them in.
 
 const REASONING_OPENS = /^\s*(<(think|thinking|thought|reasoning)>|\[THINK\]|◁think▷)/;
-/** The marks of chat templates. The others may be a format that the prompt asked for. */
-const TEMPLATE_REASONING = /^\s*(<think>.*?<\/think>|\[THINK\].*?\[\/THINK\]|◁think▷.*?◁\/think▷)\s*/s;
 const REASONING_CLOSES = /<\/(think|thinking|thought|reasoning)>|\[\/THINK\]|◁\/think▷/;
 
 /** What comes right before a call. After a backtick or a quotation mark it is only being quoted. */
@@ -34,10 +32,6 @@ export function afterReasoning(text: string): string {
   const end = REASONING_CLOSES.exec(text);
   if (end) return text.slice(end.index + end[0].length);
   return opensWithReasoning(text) ? '' : text;
-}
-
-export function withoutTemplateReasoning(text: string): string {
-  return text.replace(TEMPLATE_REASONING, '');
 }
 
 export function opensWithReasoning(text: string): boolean {

@@ -1,12 +1,7 @@
 import { parseJson } from '../../shared/domain/json.js';
+import { withoutOpeningReasoning } from '../../shared/domain/output.js';
 import { refuseCostlyJson } from '../../shared/domain/sizes.js';
-import {
-  afterReasoning,
-  opensWithReasoning,
-  toolCalledIn,
-  withoutCodeFence,
-  withoutTemplateReasoning,
-} from './answer-text.js';
+import { afterReasoning, opensWithReasoning, toolCalledIn, withoutCodeFence } from './answer-text.js';
 import type { Run } from './run.js';
 
 /** `problem` follows "the answer" in a sentence for the user, and `repair` is said to the model. */
@@ -20,8 +15,9 @@ const EMPTY: Verdict = {
 /** Whether the text of a reply that called no tool is the job's answer. */
 export function judgeAnswer({ checkAnswer, tools }: Pick<Run, 'checkAnswer' | 'tools'>, text: string): Verdict {
   const said = opensWithReasoning(text) ? afterReasoning(text) : text;
-  if (said.trim() === '') return EMPTY;
-  const verdict = checkAnswer ? underSchema(said, checkAnswer) : { output: withoutTemplateReasoning(text) };
+  const output = withoutOpeningReasoning(text);
+  if (said.trim() === '' || output.trim() === '') return EMPTY;
+  const verdict = checkAnswer ? underSchema(said, checkAnswer) : { output };
   // What fits the schema was asked for, whatever it looks like.
   if (tools.size === 0 || (checkAnswer && 'output' in verdict)) return verdict;
 

@@ -1,5 +1,5 @@
 import { stringifyJson } from '../../shared/domain/json.js';
-import { textOf } from '../../shared/domain/messages.js';
+import { outputOfReply } from '../../shared/domain/output.js';
 import { matchesExpected } from '../../shared/domain/score.js';
 import { statusAfter } from '../../shared/domain/status.js';
 import { type Ending, failure, type Outcome } from '../agent/run.js';
@@ -37,7 +37,7 @@ async function finish(
   ending: Ending,
 ): Promise<Ending | undefined> {
   const { lastReply, used } = claim.conversation.invocation;
-  const { reason, detail, errorCode, output = lastReply ? textOf(lastReply.message) : null } = ending;
+  const { reason, detail, errorCode, output = lastReply ? outputOfReply(lastReply.message) : null } = ending;
   const matched = reason === 'end_turn' ? matchesExpected(claim.specs[0], output) : undefined;
   const stored = {
     status: statusAfter(reason),

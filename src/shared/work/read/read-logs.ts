@@ -1,6 +1,6 @@
 import { parseJson } from '../../domain/json.js';
 import type { Entry, ReplyEntry } from '../../domain/log.js';
-import { textOf } from '../../domain/messages.js';
+import { outputOfReply } from '../../domain/output.js';
 import { hasEnded } from '../../domain/status.js';
 import type { JobRecord } from '../../store/records.js';
 import type { Stores } from '../stores.js';
@@ -26,7 +26,7 @@ export async function readOutput(stores: Stores, job: JobRecord, lastEntry?: str
   const { status, turns, logged = 0 } = job;
   if (status === 'waiting' || status === 'cancelled') {
     const reply = turns ? await readLastReply(stores, job) : undefined;
-    return reply ? textOf(reply.message) : null;
+    return reply ? outputOfReply(reply.message) : null;
   }
   if (!hasEnded(status) || logged === 0) return null;
   const last = lastEntry ? parseJson<Entry>(lastEntry) : (await readLog(stores, job, logged - 1))[0];

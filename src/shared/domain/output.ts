@@ -1,0 +1,16 @@
+import { type AssistantMessage, textOf } from './messages.js';
+
+/** As chat templates mark it. Other tags, such as <reasoning>, may be a format that the prompt asked for. */
+const OPENING_REASONING =
+  /^(?:\s*(?:<think>.*?<\/think>|\[THINK\].*?\[\/THINK\]|◁think▷.*?◁\/think▷)){1,8}(?:\s*\n| *)/s;
+
+/** A server without a parser for its model's reasoning leaves that in the text. */
+export function withoutOpeningReasoning(text: string): string {
+  return text.replace(OPENING_REASONING, '');
+}
+
+/** What a job with no checked answer shows of its last reply. */
+export function outputOfReply(message: AssistantMessage): string | null {
+  const text = textOf(message);
+  return text && withoutOpeningReasoning(text);
+}
