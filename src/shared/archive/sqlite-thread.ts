@@ -6,11 +6,13 @@ import Sqlite from 'libsql';
 export type Question = { sql: string; parameters: readonly unknown[] };
 export type Answer = { rows: unknown[]; changed: number } | { code: string; message: string };
 
+const WAIT_FOR_LOCKS = 'busy_timeout = 4000';
+/** These take effect only before the first table. A job takes several KB, of which small pages would waste much. */
+const FOR_A_NEW_FILE = ['page_size = 16384', 'auto_vacuum = full'];
 const SETTINGS = [
-  'busy_timeout = 4000',
-  // This one takes effect only before the first table.
-  'auto_vacuum = full',
   'journal_mode = wal',
+  // In pages, which makes 4 MB.
+  'wal_autocheckpoint = 250',
   'journal_size_limit = 16000000',
   // Redis drops work once it is committed here, so a commit must outlive a power cut.
   'synchronous = full',
@@ -22,8 +24,8 @@ function open(path: string): Sqlite.Database {
   // It holds prompts and answers, so only its owner may read it.
   if (!existsSync(path)) closeSync(openSync(path, 'a', 0o600));
   const opened = new Sqlite(path);
-  const isNew = statSync(path).size === 0;
-  for (const setting of SETTINGS) if (isNew || !setting.startsWith('auto_vacuum')) opened.exec(`pragma ${setting}`);
+  const settings = [WAIT_FOR_LOCKS, ...(statSync(path).size === 0 ? FOR_A_NEW_FILE : []), ...SETTINGS];
+  for (const setting of settings) opened.exec(`pragma ${setting}`);
   return opened;
 }
 
