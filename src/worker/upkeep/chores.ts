@@ -46,11 +46,11 @@ export function startChores(
   }
   void repeat('take the lease on the chores', LEASE_MS / 6, renewLease, signal, log);
   every(250, 'archive changes', () => archiver.catchUp());
-  every(200, 'queue webhooks', () => emptyOutbox(archive, webhooks));
+  every(500, 'queue webhooks', () => emptyOutbox(archive, webhooks));
   every(500, 'end cancelled rows', () => finishCancelling(backend));
   every(1000, 'delete removed batches', () => purgeRemoved(backend));
-  every(1000, 'remove old work', () => enforceRetention(backend, config.retention_days));
-  every(1000, 'cancel idle work', () => cancelIdle(backend));
+  every(5000, 'remove old work', () => enforceRetention(backend, config.retention_days));
+  every(5000, 'cancel idle work', () => cancelIdle(backend));
 
   const context = { ...backend, config, models, log, experience: new Experience() };
   const keeper = new RoundKeeper(context);

@@ -25,13 +25,15 @@ export async function purgeRemoved(backend: Backend): Promise<void> {
 
 export async function enforceRetention(backend: Backend, retentionDays: number): Promise<void> {
   const { jobs, batches, objects, files } = backend.archive;
+  const before = Math.floor(Date.now() - retentionDays * DAY_MS);
   for (const work of [jobs, batches]) {
-    const ids = await work.olderThan(
-      'ended_at',
-      Math.floor(Date.now() - retentionDays * DAY_MS),
-      work === jobs ? AT_A_TIME : 5,
-    );
-    if (ids.length > 0) await removeWork(backend, ids);
+    const limit = work === jobs ? AT_A_TIME : 5;
+    for (;;) {
+      const ids = await work.olderThan('ended_at', before, limit);
+      if (ids.length === 0) break;
+      const areGone = await removeWork(backend, ids);
+      if (!areGone || ids.length < limit) break;
+    }
   }
   await objects.removeExpired();
   await files.removeExpired();
