@@ -167,18 +167,27 @@ describe('module tools', () => {
     expect([tool.definition.function.description, tool.idempotent]).toEqual(['Own.', false]);
   });
 
+  test('keep the schema that they were loaded with', async () => {
+    const tool = await module(`
+      parameters: { type: 'object', properties: { town: { enum: ['Oslo'] } } },
+      run() { return this.parameters.properties.town.enum.push('Bergen') }`);
+    expect((await run(tool)).content).toBe('2');
+    expect(tool.definition.function.parameters.properties.town.enum).toEqual(['Oslo']);
+  });
+
   test('time out and stop with the job, even if they ignore their signal', async () => {
-    const body = 'run(args, { signal }) { args.signal = signal; return new Promise(() => {}) }';
-    const [late, stopped] = [{}, {}];
-    expect((await run(await module(body, { timeout_seconds: 0.02 }), late)).content).toContain(
+    const body = 'run({ tell }, { signal }) { tell(signal); return new Promise(() => {}) }';
+    const signals = [];
+    const args = { tell: (signal) => signals.push(signal) };
+    expect((await run(await module(body, { timeout_seconds: 0.02 }), args)).content).toContain(
       'timed out after 0.02 s',
     );
     const job = new AbortController();
     const tool = await module(body);
-    const outcome = run(tool, stopped, job.signal);
+    const outcome = run(tool, args, job.signal);
     setImmediate(() => job.abort());
     expect((await outcome).failure).toBe('lost');
-    expect([late.signal.aborted, stopped.signal.aborted]).toEqual([true, true]);
+    expect(signals.map(({ aborted }) => aborted)).toEqual([true, true]);
     expect((await run(tool, {}, job.signal)).failure).toBe('unreachable');
   });
 

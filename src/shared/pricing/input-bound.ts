@@ -27,15 +27,33 @@ export function jsonBytes(value: unknown): number {
   return Buffer.byteLength(stringifyJson(value));
 }
 
+/** A tool's definition can be long, and serves many jobs. */
+const toolSizes = new WeakMap<object, Size>();
+
+function toolSize(tool: object): Size {
+  let size = toolSizes.get(tool);
+  if (!size) {
+    const text = Buffer.from(`${stringifyJson(tool)},`);
+    size = { bytes: text.length, growth: growthWhenNormalised(text) + growthAsJson(text) };
+    toolSizes.set(tool, size);
+  }
+  return size;
+}
+
 /** The size of a request without its messages. */
-export function envelopeSize({ model, instructions, params, output_schema }: JobSpec, tools: unknown[]): Size {
+export function envelopeSize({ model, instructions, params, output_schema }: JobSpec, tools: object[]): Size {
   // The schema travels as text, inside the instructions.
   const schema = output_schema && stringifyJson(stringifyJson(output_schema));
-  const text = Buffer.from(stringifyJson([model, instructions, params, tools]) + (schema ?? ''));
-  return {
+  const text = Buffer.from(stringifyJson([model, instructions, params, []]) + (schema ?? ''));
+  const bare = {
     bytes: text.length + ADDED_BYTES.request + (schema ? ADDED_BYTES.schema : 0),
-    growth: growthWhenNormalised(text) + growthAsJson(Buffer.from(stringifyJson([params, tools]))),
+    growth: growthWhenNormalised(text) + growthAsJson(Buffer.from(stringifyJson([params, []]))),
   };
+  return tools.map(toolSize).reduce(sumOf, bare);
+}
+
+function sumOf(one: Size, other: Size): Size {
+  return { bytes: one.bytes + other.bytes, growth: one.growth + other.growth };
 }
 
 function messageSize(message: Message): Size {
@@ -83,8 +101,7 @@ export class InputMeter {
   bound({ messages, measured }: Pick<Conversation, 'messages' | 'measured'>): InputBound {
     let total = this.totals.at(-1) as Size;
     for (const message of messages.slice(this.totals.length - 1)) {
-      const { bytes, growth } = messageSize(message);
-      total = { bytes: total.bytes + bytes, growth: total.growth + growth };
+      total = sumOf(total, messageSize(message));
       this.totals.push(total);
     }
     const { tokens: countedTokens = 0, requestBytes: countedBytes = 0 } = measured ?? {};

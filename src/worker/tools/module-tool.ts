@@ -37,12 +37,13 @@ export async function moduleTool(
   parseOrRefuse(moduleSchema, { default: imported.default });
   // The export itself is kept, not a parsed copy, because `run` may use `this`.
   const tool = (imported as z.infer<typeof moduleSchema>).default;
-  const parameters = config.parameters ?? tool.parameters ?? ANY_ARGUMENTS;
+  // A copy, since the schema is compiled and measured once, and the module could change its own.
+  const parameters = parseJson<JsonObject>(stringifyJson(config.parameters ?? tool.parameters ?? ANY_ARGUMENTS));
   const results = new Results(config.max_result_bytes, secrets);
 
   const send: Send = async (args, context) => {
     // A copy, since a batch's rows share their metadata and the tool may change it.
-    context.job &&= { ...context.job, metadata: withBigInts(parseJson(stringifyJson(context.job.metadata))) };
+    context.job &&= { ...context.job, metadata: withBigInts(context.job.metadata) };
     try {
       const value = await tool.run(withBigInts(args), context);
       return results.whole(typeof value === 'string' ? value : (stringifyJson(value, writeBigInt) ?? 'null'), null);
@@ -62,13 +63,13 @@ export async function moduleTool(
   };
 }
 
-/** An integer that a double cannot hold becomes a bigint. Arguments are parsed for each call, so they may be changed. */
-function withBigInts(parts: JsonObject): JsonObject {
-  for (const [key, part] of Object.entries(parts)) {
-    if (part instanceof ExactNumber) parts[key] = /^-?\d+$/.test(part.text) ? BigInt(part.text) : part;
-    else if (typeof part === 'object' && part !== null) withBigInts(part as JsonObject);
-  }
-  return parts;
+/** A copy, in which an integer that a double cannot hold is a bigint. */
+function withBigInts<Value>(value: Value): Value {
+  if (value instanceof ExactNumber) return /^-?\d+$/.test(value.text) ? (BigInt(value.text) as Value) : value;
+  if (typeof value !== 'object' || value === null) return value;
+  const copy = (Array.isArray(value) ? [...value] : { ...value }) as JsonObject;
+  for (const key in copy) copy[key] = withBigInts(copy[key]);
+  return copy as Value;
 }
 
 function writeBigInt(_key: string, value: unknown): unknown {
