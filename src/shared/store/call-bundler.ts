@@ -1,4 +1,5 @@
 import { Packr } from 'msgpackr';
+import { unpackr } from './reader.js';
 
 /** A script's word for what happened, and what goes with it. */
 export type Reply = [word: string, ...values: unknown[]];
@@ -37,13 +38,16 @@ export class CallBundler {
   private gatherUntil = 0;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly command: (calls: Buffer, apart: Payload[]) => Promise<Reply[]>) {}
+  constructor(private readonly command: (calls: Buffer, apart: Payload[]) => Promise<Buffer>) {}
 
   send(script: string, args: object, payloads: readonly Payload[]): Promise<Reply> {
     return new Promise((resolve, reject) => {
       if (this.waiting.push({ script, args, payloads, resolve, reject }) === 1) this.flushSoon();
       for (const payload of payloads) this.characters += payload.length;
-      for (const value of Object.values(args)) if (typeof value === 'string') this.characters += value.length;
+      for (const name in args) {
+        const value = (args as Record<string, unknown>)[name];
+        if (typeof value === 'string') this.characters += value.length;
+      }
       if (this.waiting.length >= MAX_CALLS || this.characters >= MAX_CHARACTERS) void this.flush();
     });
   }
@@ -70,7 +74,7 @@ export class CallBundler {
         : FIRST_ARGUMENTS + apart.push(payload);
     for (const call of bundle) calls.push(call.script, call.args, call.payloads.map(inList));
     try {
-      const replies = await this.command(packr.pack(calls), apart);
+      const replies: Reply[] = unpackr.unpack(await this.command(packr.pack(calls), apart));
       for (const [i, call] of bundle.entries()) {
         const reply = replies[i] as Reply;
         if (reply[0] === 'broke') call.reject(new Error(String(reply[1])));

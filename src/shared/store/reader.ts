@@ -10,7 +10,7 @@ export const unpackr = new Unpackr({ int64AsType: 'number', useRecords: false })
 const LOG_PAGE = 100;
 
 export function unpackRecord<Kind>(id: string, packed: Buffer | null | undefined): Kind | undefined {
-  return packed ? ({ ...unpackr.unpack(packed), id } as Kind) : undefined;
+  return packed ? Object.assign(unpackr.unpack(packed), { id }) : undefined;
 }
 
 /** ioredis returns the errors of a pipeline's commands instead of throwing them. */

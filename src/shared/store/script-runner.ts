@@ -12,16 +12,13 @@ export class OutdatedReading extends Error {}
 
 export const REDIS_LOST = 'Redis has lost its data, and is being restored from the database.';
 
-/** The replies that mean the same from any script. */
-const REFUSALS: Record<string, () => Error> = {
-  outdated: () => new OutdatedReading(),
-  lost: () => new Refusal('unavailable', `${REDIS_LOST} Try again shortly.`),
-  too_late: () => new Refusal('unavailable', 'Redis answered too slowly, and nothing was stored. Try again.'),
-};
-
+/** Throws at the replies that mean the same from any script. */
 function unlessRefused<Typed extends Reply>(reply: Reply): Typed {
-  const refusal = REFUSALS[reply[0]];
-  if (refusal) throw refusal();
+  const [word] = reply;
+  if (word === 'outdated') throw new OutdatedReading();
+  if (word === 'lost') throw new Refusal('unavailable', `${REDIS_LOST} Try again shortly.`);
+  if (word === 'too_late')
+    throw new Refusal('unavailable', 'Redis answered too slowly, and nothing was stored. Try again.');
   return reply as Typed;
 }
 
@@ -51,12 +48,13 @@ export class ScriptRunner {
     const { redis } = this;
     const [name, lua] = [`stipend-${scripts.join('-')}`, assembleProgram(scripts)];
     redis.defineCommand(name, { lua, numberOfKeys: 1 });
-    const command = Reflect.get(redis, name) as (...args: unknown[]) => Promise<Reply[]>;
+    const command = Reflect.get(redis, `${name}Buffer`) as (...args: unknown[]) => Promise<Buffer>;
     return new CallBundler((calls, apart) => {
       const values = [PREFIX, this.now(), calls, ...apart];
       return command.call(redis, values).catch((error: Error) => {
         // Redis does not keep a program that it refused to run, and ioredis believes it did. This brings the true reply.
-        if (error.message.startsWith('NOSCRIPT')) return redis.call('EVAL', [lua, 1, ...values]) as Promise<Reply[]>;
+        if (error.message.startsWith('NOSCRIPT'))
+          return redis.callBuffer('EVAL', [lua, 1, ...values]) as Promise<Buffer>;
         throw error;
       });
     });

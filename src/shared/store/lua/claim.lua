@@ -49,5 +49,5 @@ end
 local kills_workers = (job.deaths_alone or 0) >= 2 or (job.takeovers or 0) >= 20
 local was_resumed = job.resumes_when_deferred and job.resumes_when_deferred ~= resumes_over(batch)
 local spec = redis.call('GET', prefix .. job.id .. ':spec')
-return { 'claimed', spec, job.logged, job.batch or '', job.depth or 0, job.ran_ms or 0, kills_workers and 1 or 0, job.tool_tries or 0,
-  job.customer or '', job.root or '', was_resumed and 1 or 0 }
+return { 'claimed', spec, job.logged or 0, job.batch or '', job.depth or 0, job.ran_ms or 0, kills_workers and 1 or 0,
+  job.tool_tries or 0, job.customer or '', job.root or '', was_resumed and 1 or 0 }

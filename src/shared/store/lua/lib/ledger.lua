@@ -30,27 +30,14 @@ local models = lazy(function(label)
   return load_or_create(id, 'model')
 end)
 
--- A line for the history of spend. The lines of one call add up to what is known of it.
-local function add_to_history(job, id, hold, amounts)
+-- Makes a table of amounts a line for the history of spend. The lines of one call add up to what is known of it.
+local function add_to_history(job, id, hold, line)
   local root = records[job.root or job.id]
-  local is_kept = not (root.removed or root.erased or (job.batch and records[job.batch].removed)) or nil
-  local line = {
-    kind = 'spend',
-    day = hold.day,
-    owner = job.owner,
-    customer = job.customer,
-    batch = job.batch,
-    model = hold.model,
-    tool = hold.tool,
-    tier = hold.model and (hold.tier or 'default'),
-    unpriced = hold.unpriced,
-    call = is_kept and id,
-    job = is_kept and job.id,
-    root = is_kept and job.root,
-    at = is_kept and hold.at,
-    request_id = is_kept and hold.request_id,
-  }
-  for field, amount in pairs(amounts) do line[field] = amount end
+  local is_kept = not (root.removed or root.erased or (job.batch and records[job.batch].removed))
+  line.kind, line.day, line.owner, line.customer, line.batch = 'spend', hold.day, job.owner, job.customer, job.batch
+  line.model, line.tool, line.unpriced = hold.model, hold.tool, hold.unpriced
+  line.tier = line.tier or hold.model and (hold.tier or 'default')
+  if is_kept then line.call, line.job, line.root, line.at, line.request_id = id, job.id, job.root, hold.at, hold.request_id end
   news[#news + 1] = line
 end
 

@@ -93,7 +93,8 @@ local function commit()
   if #entry > 0 then redis.call('XADD', prefix .. 'changes', '*', 'items', table.concat(entry)) end
 end
 
--- Replies with a list of the calls' replies. One that breaks gets 'broke', and spoils no other.
+-- Replies with a list of the calls' replies in MessagePack, where a nil may only end a list.
+-- A call that breaks gets 'broke', and spoils no other.
 local function serve(scripts)
   local calls, replies = cmsgpack.unpack(ARGV[2]), {}
   read_jobs_of(calls)
@@ -107,5 +108,5 @@ local function serve(scripts)
   end
   for record, finish in pairs(before_commit) do finish(record) end
   commit()
-  return replies
+  return cmsgpack.pack(replies)
 end

@@ -13,7 +13,7 @@ local EMPTY_SHARE = {}
 
 local function set_share(root, share)
   local before = root.share
-  if not before and not share then return end
+  if before == share then return end
   touch(root).share = share
   if not (before and before.jobs) and not (share and share.jobs) then return end
   local payers = payers_of[root]
@@ -88,19 +88,20 @@ local function may_reserve(root)
   return root.status ~= 'paused' and not root.in_backlog and is_under_shared_budget(root)
 end
 
+local function takes_a_sliver(root, account, unit)
+  local SLIVER = 1 / 20
+  local room = unspent(account, unit) - (account.reserved and account.reserved[unit.name] or 0)
+  return (estimate(root, unit) or UNLIMITED) * ((account.admitted or 0) + 1) <= SLIVER * room
+end
+
 -- Whether all the jobs under way, were they of this size, would take only a sliver of the room that is left.
 -- Others then reserve as if these were not there. Each is judged again before its next call.
 local function is_negligible(root)
-  local SLIVER = 1 / 20
   local payers = payers_of[root]
   for i = 2, #payers do
     local account = payers[i]
-    for _, unit in ipairs(UNITS) do
-      if account[unit.budget] then
-        local room = unspent(account, unit) - (account.reserved and account.reserved[unit.name] or 0)
-        if (estimate(root, unit) or UNLIMITED) * ((account.admitted or 0) + 1) > SLIVER * room then return false end
-      end
-    end
+    if account.budget_usd and not takes_a_sliver(root, account, USD) then return false end
+    if account.budget_tokens and not takes_a_sliver(root, account, TOKENS) then return false end
   end
   return true
 end
