@@ -74,7 +74,7 @@ function sentBetween(calls: ListedCall[], start = 0, end = Infinity): ListedCall
 /** The paid calls whose cost no entry has: those that brought no usage, and those whose run had lost its job. */
 function withoutEntry(calls: ListedCall[], log: Entry[]): ListedCall[] {
   const recorded = log.flatMap((entry) => {
-    if ('counted' in entry) return entry.usage ? `${entry.usage.input} ${entry.usage.output}` : [];
+    if ('usage' in entry) return entry.usage ? `${entry.usage.input} ${entry.usage.output}` : [];
     return 'cost_usd' in entry && entry.cost_usd ? `fee ${entry.cost_usd}` : [];
   });
   return calls.filter((call) => {

@@ -1,6 +1,7 @@
 import { InputSizes } from './input-sizes.js';
 import type { Used } from './limits.js';
 import type { Entry, ReplyEntry, ReturnedEntry, Step, ToolFailedEntry, TrimEntry, WrapUpCause } from './log.js';
+import { tokensOf } from './log.js';
 import { type Message, RESPONSE_ITEMS, type ToolCall } from './messages.js';
 
 export const OUTCOME_UNKNOWN =
@@ -185,10 +186,11 @@ export class Conversation {
     }
   }
 
-  private countCall(call: Extract<Step, { counted: unknown }>): void {
+  private countCall(call: Extract<Step, { usage: unknown }>): void {
     const { used } = this.invocation;
-    used.total_tokens += call.counted.input + call.counted.output;
-    used.output_tokens += call.counted.output;
+    const { input, output } = tokensOf(call);
+    used.total_tokens += input + output;
+    used.output_tokens += output;
     // The count of a prompt that the server cut bounds nothing.
     if (call.type !== 'model.context_full') this.sizes.addCall(call, call.type === 'model.reply');
   }

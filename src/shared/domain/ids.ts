@@ -19,7 +19,7 @@ export function randomToken(length = 12): string {
   return randomUUID().slice(-length);
 }
 
-/** `number` starts at 1. */
+/** `number` starts at 1. archive/rows.ts writes the same in SQL. */
 export function rowId(batchId: string, number: number): string {
   return `job_${batchId.slice('batch_'.length)}_${String(number).padStart(6, '0')}`;
 }

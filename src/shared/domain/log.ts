@@ -6,11 +6,16 @@ import type { StopReason } from './status.js';
 export interface PaidCall {
   /** As `provider:model`. Older logs lack it. */
   model?: string;
-  /** As reported. Without a report, `counted` stands in for it against token limits. */
+  /** As reported. */
   usage: TokenUsage | null;
-  counted: { input: number; output: number };
+  /** A guess, which stands in for a missing report against token limits. */
+  counted?: { input: number; output: number };
   cost_usd: number | null;
   request_bytes: number;
+}
+
+export function tokensOf({ usage, counted }: PaidCall): { input: number; output: number } {
+  return usage ?? counted ?? { input: 0, output: 0 };
 }
 
 export interface ReplyEntry extends PaidCall {

@@ -81,7 +81,7 @@ async function takeReply(
   const paid = {
     model: run.modelName,
     usage: result.usage,
-    counted: result.usage ?? { input: input.likelyTokens, output: Math.ceil(jsonBytes(result.message) / 4) },
+    counted: result.usage ? undefined : { input: input.likelyTokens, output: Math.ceil(jsonBytes(result.message) / 4) },
     cost_usd: cost === null ? null : toUsd(cost),
     request_bytes: input.requestBytes,
   };
@@ -103,11 +103,11 @@ function recordReply(run: Run, reply: ModelReply, paid: PaidCall, cutAt: number 
   const promptWasCut = wasPromptCut(run, paid);
   if (finish === 'context_full' || hadNoMoreRoom || promptWasCut) {
     run.journal.record({ type: 'model.context_full', ...paid });
-    const window = promptWasCut ? paid.counted.input : undefined;
+    const window = promptWasCut ? paid.usage?.input : undefined;
     return trimToFit(run, window) ? undefined : contextFull(run, paid, promptWasCut);
   }
   if (cutAt) run.journal.record({ type: 'model.cut', cap: cutAt, ...paid });
-  else run.journal.record({ type: 'model.reply', ...describeReply(run, reply), finish, ...paid });
+  else run.journal.record(describeReply(run, reply, finish, paid));
   return undefined;
 }
 

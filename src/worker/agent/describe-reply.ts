@@ -1,21 +1,19 @@
-import type { ReplyEntry } from '../../shared/domain/log.js';
-import type { AssistantMessage } from '../../shared/domain/messages.js';
+import type { PaidCall, ReplyEntry } from '../../shared/domain/log.js';
 import type { ModelReply } from './model-port.js';
 import { whatCallerOwes } from './plan-call.js';
 import type { Run } from './run.js';
 
 /** A reply as the log keeps it: each tool call has an id of its own, and those that need the caller are marked. */
-export function describeReply(
-  run: Run,
-  reply: ModelReply,
-): Pick<ReplyEntry, 'turn' | 'message' | 'reason' | 'malformed' | 'asks'> {
+export function describeReply(run: Run, reply: ModelReply, finish: ReplyEntry['finish'], paid: PaidCall): ReplyEntry {
+  const { message, reason } = reply;
   const turn = run.conversation.invocation.used.turns + 1;
-  if (!reply.message.tool_calls?.length) return { turn, message: reply.message, reason: reply.reason };
+  const entry: ReplyEntry = Object.assign({ type: 'model.reply' as const, turn, message, reason, finish }, paid);
+  if (!message.tool_calls?.length) return entry;
 
   const taken = new Set<string>();
   const malformed: string[] = [];
   const asks: [string, 'result' | 'approval'][] = [];
-  const calls = reply.message.tool_calls.map((sent, i) => {
+  const calls = message.tool_calls.map((sent, i) => {
     const isMalformed = reply.malformedCalls.includes(i);
     const owed = isMalformed ? undefined : whatCallerOwes(run.tools, sent);
     // A parent shows the pending calls of all its sub-agents, so those need ids that no sibling can have.
@@ -27,12 +25,8 @@ export function describeReply(
     if (owed) asks.push([call.id, owed]);
     return call;
   });
-  const message: AssistantMessage = { ...reply.message, tool_calls: calls };
-  return {
-    turn,
-    message,
-    reason: reply.reason,
-    malformed: malformed.length > 0 ? malformed : undefined,
-    asks: asks.length > 0 ? Object.fromEntries(asks) : undefined,
-  };
+  entry.message = { ...message, tool_calls: calls };
+  if (malformed.length > 0) entry.malformed = malformed;
+  if (asks.length > 0) entry.asks = Object.fromEntries(asks);
+  return entry;
 }

@@ -1,4 +1,4 @@
-import type { PaidCall } from '../../shared/domain/log.js';
+import { type PaidCall, tokensOf } from '../../shared/domain/log.js';
 import { type Message, textOf } from '../../shared/domain/messages.js';
 import { type Ending, failure, type Run } from './run.js';
 
@@ -27,7 +27,8 @@ export function wasPromptCut({ spec, conversation }: Run, { usage, request_bytes
   return lettersIn(messages.slice(messages.findLastIndex(({ role }) => role !== 'tool') + 1)) > MANY_LETTERS;
 }
 
-export function contextFull({ provider }: Run, { counted }: PaidCall, promptWasCut: boolean): Ending {
+export function contextFull({ provider }: Run, paid: PaidCall, promptWasCut: boolean): Ending {
+  const counted = tokensOf(paid);
   const cause = promptWasCut
     ? `cut the prompt to fit its context window: it read only ${counted.input} tokens of it`
     : `cut its reply short: the context window was full after ${counted.input} tokens of input and ${counted.output} of output`;

@@ -1,5 +1,5 @@
 import { type Hide, hiderOf, secretsInContent } from '../../shared/config/secrets.js';
-import { parseJson, stringifyJson } from '../../shared/domain/json.js';
+import { isJsonObject, parseJson, stringifyJson } from '../../shared/domain/json.js';
 import type { ModelReply } from '../agent/model-port.js';
 
 /** Some proxies report a wrong key as an ordinary reply, and quote it. */
@@ -11,7 +11,9 @@ export function replyWithoutSecrets(reply: ModelReply, hide: Hide): ModelReply {
 
 function holdsSecret(value: unknown, hide: Hide): boolean {
   if (typeof value === 'string') return hide(value) !== value;
-  return typeof value === 'object' && value !== null && Object.values(value).some((part) => holdsSecret(part, hide));
+  if (Array.isArray(value)) return value.some((item) => holdsSecret(item, hide));
+  if (isJsonObject(value)) for (const key in value) if (holdsSecret(value[key], hide)) return true;
+  return false;
 }
 
 /** Passes live text on. A secret comes in pieces, so an end that could be the start of one waits for the next. */

@@ -6,6 +6,7 @@ import { objectsIn } from './untrusted-json.js';
 const STAMP = 'stipend';
 /** Mistral's provider and models, such as Codestral and Pixtral. They take only ids of nine letters and digits. */
 const MISTRAL = /[sx]tral/i;
+const PLAIN_FIELDS = ['role', 'content', 'tool_calls'];
 const PORTABLE_ID = /^[a-z\d]{9}$/i;
 
 /** Kept as the last of a reply's items, and never sent. */
@@ -31,9 +32,10 @@ export function stampOf(message: Message): Stamp | undefined {
 
 /** A reply that any model could take goes without, unless the cache needs it. */
 export function stamped(message: AssistantMessage, stamp: Stamp): AssistantMessage {
-  const { role: _role, content, tool_calls, ...extras } = message;
+  const { content, tool_calls } = message;
+  const hasExtras = Object.keys(message).some((field) => !PLAIN_FIELDS.includes(field));
   const hasCallExtras = tool_calls?.some((call) => Object.keys(call).length > 3);
-  const isPlain = Object.keys(extras).length === 0 && !Array.isArray(content) && !hasCallExtras;
+  const isPlain = !hasExtras && !Array.isArray(content) && !hasCallExtras;
   if (isPlain && stamp.at === undefined) return message;
   return { ...message, [RESPONSE_ITEMS]: [...objectsIn(message[RESPONSE_ITEMS]), { type: STAMP, ...stamp }] };
 }

@@ -116,7 +116,7 @@ export class RedisJournal implements Journal {
 
   send<Name extends StepName>(script: Name, args: StepArgs<Name>): Promise<ReplyTo<Name>> {
     const { job, token, entries, unsaved } = this;
-    const step = { job, token, seq: ++this.seq, ...unsaved, ...args };
+    const step = Object.assign({ job, token, seq: ++this.seq }, unsaved, args);
     this.entries = [];
     this.unsaved = undefined;
     const reply = this.deliver(this.last, script, step, entries);

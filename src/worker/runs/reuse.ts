@@ -24,7 +24,6 @@ export async function reuseAnswer(backend: Backend, { specs: [spec], conversatio
     message: { role: 'assistant', content: textOf(answer.message) },
     finish: 'stop',
     usage: null,
-    counted: { input: 0, output: 0 },
     cost_usd: 0,
     request_bytes: 0,
   });
