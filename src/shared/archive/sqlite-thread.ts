@@ -7,7 +7,7 @@ export type Question = { sql: string; parameters: readonly unknown[] };
 export type Answer = { rows: unknown[]; changed: number } | { code: string; message: string };
 
 const WAIT_FOR_LOCKS = 'busy_timeout = 4000';
-/** These take effect only before the first table. A job takes several KB, of which small pages would waste much. */
+/** These take effect only before the first table. A job takes several KB, and each page is a write of its own. */
 const FOR_A_NEW_FILE = ['page_size = 16384', 'auto_vacuum = full'];
 const SETTINGS = [
   'journal_mode = wal',

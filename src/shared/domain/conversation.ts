@@ -1,7 +1,15 @@
 import { InputSizes } from './input-sizes.js';
 import type { Used } from './limits.js';
-import type { Entry, ReplyEntry, ReturnedEntry, Step, ToolFailedEntry, TrimEntry, WrapUpCause } from './log.js';
-import { tokensOf } from './log.js';
+import {
+  type Entry,
+  type ReplyEntry,
+  type ReturnedEntry,
+  type Step,
+  type ToolFailedEntry,
+  type TrimEntry,
+  tokensOf,
+  type WrapUpCause,
+} from './log.js';
 import { type Message, RESPONSE_ITEMS, type ToolCall } from './messages.js';
 
 export const OUTCOME_UNKNOWN =
