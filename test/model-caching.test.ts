@@ -70,7 +70,7 @@ describe.each([CLAUDE, GPT])('%s', (name) => {
     ['instructions', instructed],
     ['the start of a prompt', (row) => ({ messages: [user(`${SHARED}Row ${row}`)] })],
   ])('rows that share %s, sent at once, wait for one write', async (_, fieldsOf) => {
-    // A key takes 15 calls a minute, so one that turned between planning and sending would cost more writes.
+    // A cache key takes 15 calls a minute, so a new minute between planning and sending would cost more writes.
     vi.useFakeTimers({ toFake: ['Date'] });
     expect(await shareOfList(name, 30, fieldsOf)).toBeLessThan(0.4);
   });
