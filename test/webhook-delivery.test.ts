@@ -1,14 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { resolve } from 'node:path';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
 import { Queue } from 'bullmq';
 import { pino } from 'pino';
 import { Webhook } from 'standardwebhooks';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { openArchive } from '../src/shared/archive/archive.js';
 import { parseJson } from '../src/shared/domain/json.js';
 import { isPublicAddress, refuseWebhookUrl } from '../src/shared/domain/webhook-address.js';
 import { startWebhooks } from '../src/worker/webhooks/webhooks.js';
+import { query } from './support/database.js';
 import { freePort, startProcess } from './support/processes.js';
 import { startProxy } from './support/proxy.js';
 import { startRedis, type TestRedis } from './support/redis.js';
@@ -59,17 +63,33 @@ describe('the address guard', () => {
 
 describe('delivery', () => {
   let redis: TestRedis;
+  const folder = mkdtempSync(join(tmpdir(), 'stipend-webhooks-'));
   beforeAll(async () => {
     redis = await startRedis();
   });
-  afterAll(() => redis.stop());
+  afterAll(() => redis.stop().finally(() => rmSync(folder, { recursive: true })));
 
-  function start(webhooks = LOOPBACK, { proxy = undefined, prefix = randomUUID() } = {}) {
+  async function start(webhooks = LOOPBACK, { proxy = undefined, prefix = randomUUID() } = {}) {
+    const database = `sqlite:${join(folder, `${prefix}.db`)}`;
+    const archive = await openArchive(database);
+    await archive.migrate();
+    const givenUp = [];
+    const log = pino({ level: 'warn' }, { write: (line) => givenUp.push(JSON.parse(line)) });
     const setup = { connection: redis.client, prefix };
-    const service = startWebhooks({ ...setup, config: { webhooks, proxy }, log: pino({ level: 'silent' }) });
+    const service = startWebhooks({ ...setup, config: { webhooks, proxy }, outbox: archive.outbox, log });
     const queue = new Queue('webhooks', setup);
-    onTestFinished(async () => void (await Promise.all([service.close(), queue.close()])));
-    return { ...service, queue, prefix: setup.prefix };
+    onTestFinished(async () => {
+      await Promise.all([service.close(), queue.close()]);
+      await archive.close();
+    });
+    async function enqueue(hooks) {
+      const { position } = await archive.state();
+      await archive.changes.apply(archive.changes.prepare({ hooks }), position, position);
+      await service.queueDue();
+    }
+    const kept = async () => (await query(database, 'select id from webhooks order by id')).map(({ id }) => id);
+    const untilKept = (...ids) => until(async () => String(await kept()) === String(ids));
+    return { ...service, enqueue, untilKept, givenUp, queue, prefix, database };
   }
 
   /** `answer` gives the status for the nth request, or nothing to leave it hanging. */
@@ -89,49 +109,59 @@ describe('delivery', () => {
     return { received, bodies, times, port, url: `http://127.0.0.1:${port}/hook` };
   }
 
-  test('sends a hook once, signed, however often it is enqueued', async () => {
-    const { enqueue, queue } = start();
+  test('sends a hook once, signed, however often it is queued, and then keeps nothing of it', async () => {
+    const { enqueue, queue, untilKept } = await start();
     const { url, received } = await receiver();
-    await enqueue([hook('a', url), hook('a', url)]);
-    await until(() => queue.getCompletedCount());
-    await enqueue([hook('a', url), hook('b', url)]);
-    await until(async () => (await queue.getCompletedCount()) === 2);
+    await enqueue([hook('a', url)]);
+    await untilKept();
+    await until(async () => !(await queue.getJob('a')));
+    await queue.add('webhook', { url }, { jobId: 'a', removeOnComplete: true });
+    await enqueue([hook('b', url)]);
+    await untilKept();
+    await until(async () => (await queue.getJobs()).length === 0);
     expect(received).toEqual(['a', 'b'].map((id) => ({ id, path: '/hook', payload: PAYLOAD })));
   });
 
   test('tries again after a redirect, which it does not follow', async () => {
-    const { enqueue, queue } = start();
+    const { enqueue, untilKept } = await start();
     const { url, received } = await receiver((nth) => (nth === 1 ? 307 : 200));
     await enqueue([hook('a', url)]);
-    await until(() => queue.getCompletedCount());
+    await untilKept();
     expect(received.map(({ path }) => path)).toEqual(['/hook', '/hook']);
   });
 
   test('keeps every digit of a long number', async () => {
-    const { enqueue, queue } = start();
+    const { enqueue, untilKept } = await start();
     const { url, bodies } = await receiver();
     await enqueue([{ ...hook('a', url), data: parseJson('{"id":7312045598811234561}') }]);
-    await until(() => queue.getCompletedCount());
+    await untilKept();
     expect(bodies[0]).toContain('"data":{"id":7312045598811234561}');
   });
 
-  test('delivers an entry that holds the fields of its body', async () => {
-    const { queue } = start();
+  test('queues a hook again after an hour, in case Redis has lost it', async () => {
+    const first = await start({ secret: undefined, allow_hosts: [] });
     const { url, received } = await receiver();
-    await queue.add(PAYLOAD.type, { url, ...PAYLOAD }, { jobId: 'a' });
-    await until(() => queue.getCompletedCount());
-    expect(received).toEqual([{ id: 'a', path: '/hook', payload: PAYLOAD }]);
+    for (const minutes of [59, 60]) {
+      vi.spyOn(Date, 'now').mockReturnValue(Date.now() - minutes * 60_000);
+      await first.enqueue([hook(`m${minutes}`, url)]).finally(() => vi.restoreAllMocks());
+    }
+    await first.queue.drain();
+    const { queueDue, untilKept } = await start(LOOPBACK, { prefix: first.prefix });
+    await queueDue();
+    await untilKept('m59');
+    expect(received).toEqual([{ id: 'm60', path: '/hook', payload: PAYLOAD }]);
   });
 
   test('tries for five days', async () => {
-    const { enqueue, queue } = start();
+    const { enqueue, queue, untilKept, givenUp } = await start();
     const { url } = await receiver(() => 500);
     for (const days of [4.9, 5]) {
       vi.spyOn(Date, 'now').mockReturnValue(Date.now() - days * 24 * 3_600_000);
       await enqueue([hook(`d${days}`, url)]).finally(() => vi.restoreAllMocks());
     }
-    await until(async () => (await queue.getFailedCount()) && queue.getDelayedCount());
-    expect((await queue.getFailed()).map(({ id }) => id)).toEqual(['d5']);
+    await until(async () => givenUp.length > 0 && queue.getDelayedCount());
+    await untilKept('d4.9');
+    expect(givenUp).toMatchObject([{ webhook_id: 'd5', msg: expect.stringContaining('HTTP 500') }]);
   });
 
   test.each([
@@ -140,35 +170,36 @@ describe('delivery', () => {
     ['a Retry-After of a year', 429, () => '31536000', 24 * 3600],
     ['a 410', 410, () => '', 3600],
   ])('after %s, every worker holds back what is for that address alone', async (_, status, retryAfter, seconds) => {
-    const first = start();
+    const first = await start();
     const headers = () => ({ 'retry-after': retryAfter() });
     const { url, received, times } = await receiver((nth) => (nth === 1 ? status : 200), 0, headers);
     await first.enqueue([hook('a', url)]);
     await until(() => received.length);
     await first.close();
 
-    const { enqueue, queue } = start(LOOPBACK, { prefix: first.prefix });
+    const { enqueue, queue, untilKept } = await start(LOOPBACK, { prefix: first.prefix });
     await enqueue([hook('b', url), hook('c', `${url}?another`)]);
-    await until(async () => (await queue.getCompletedCount()) && (await queue.getJobState('b')) === 'delayed');
+    await untilKept(...(status === 410 ? ['b'] : ['a', 'b']));
+    await until(async () => (await queue.getJobState('b')) === 'delayed');
     expect(received.map(({ id }) => id)).toEqual(['a', 'c']);
     const { processedOn, delay } = await queue.getJob('b');
     expect((processedOn + delay - times[0]) / 1000).toBeGreaterThan(seconds - 1);
     expect((processedOn + delay - times[0]) / 1000).toBeLessThan(seconds + 30);
-    expect(await queue.getFailedCount()).toBe(status === 410 ? 1 : 0);
+    expect(first.givenUp).toHaveLength(status === 410 ? 1 : 0);
   });
 
   test.each([429, 502, 504])('after a %d, the path gets a rest, and then everything', async (status) => {
-    const { enqueue, queue } = start();
+    const { enqueue, queue, untilKept } = await start();
     const { url, times } = await receiver((nth) => (nth === 1 ? status : 200));
     await enqueue([hook('a', url)]);
     await until(() => queue.getDelayedCount());
     await enqueue([hook('b', `${url}?another`)]);
-    await until(async () => (await queue.getCompletedCount()) === 2);
+    await untilKept();
     expect(times[1] - times[0]).toBeGreaterThanOrEqual(750);
   });
 
   test("an overloaded host's other paths get one hook at a time", async () => {
-    const { enqueue, queue } = start();
+    const { enqueue, queue } = await start();
     const { url, received } = await receiver((nth) => (nth === 1 ? 429 : undefined));
     await enqueue([hook('a', url)]);
     await until(() => queue.getDelayedCount());
@@ -182,28 +213,25 @@ describe('delivery', () => {
     const proxy = await startProxy();
     onTestFinished(proxy.close);
     const settings = proxied ? { proxy: { http: proxy.url, except: [] } } : {};
-    const { enqueue, queue } = start({ secret, allow_hosts: [] }, settings);
+    const { enqueue, givenUp } = await start({ secret, allow_hosts: [] }, settings);
     const hosts = ['127.0.0.1', '2130706433', '[::ffff:127.0.0.1]', 'localhost', 'inwards.test'];
     await enqueue(hosts.map((host, index) => hook(`h${index}`, `http://${host}:${port}/`)));
-    await until(async () => (await queue.getFailedCount()) === hosts.length);
-    expect((await queue.getFailed()).map((job) => job.failedReason)).toEqual(
-      hosts.map(() => expect.stringContaining('not public')),
-    );
+    await until(() => givenUp.length === hosts.length);
+    expect(givenUp.map(({ msg }) => msg)).toEqual(hosts.map(() => expect.stringContaining('not public')));
     expect([received, proxy.asked]).toEqual([[], []]);
   });
 
   test('lets others pass a receiver that hangs', async () => {
-    const { enqueue, queue } = start();
+    const { enqueue } = await start();
     const [slow, quick] = [await receiver(() => undefined), await receiver()];
     await enqueue([...Array.from({ length: 300 }, (_, index) => hook(`s${index}`, slow.url)), hook('q', quick.url)]);
-    await until(() => queue.getCompletedCount());
-    expect(quick.received).toHaveLength(1);
+    await until(() => quick.received.length === 1);
     expect(slow.received.length).toBeLessThanOrEqual(16);
   });
 
   test('arrives although its receiver was down and two workers were killed while sending it', async () => {
-    const { enqueue, queue, prefix } = start({ secret: undefined, allow_hosts: [] });
-    const setup = JSON.stringify({ url: redis.url, prefix, config: { webhooks: LOOPBACK } });
+    const { enqueue, queue, untilKept, prefix, database } = await start({ secret: undefined, allow_hosts: [] });
+    const setup = JSON.stringify({ url: redis.url, prefix, database, config: { webhooks: LOOPBACK } });
     const startWorker = () => startProcess(process.execPath, [resolve('test/fixtures/webhook-worker.mjs'), setup], {});
     let worker = startWorker();
     onTestFinished(async () => void (await worker.stop('SIGKILL')));
@@ -217,7 +245,7 @@ describe('delivery', () => {
       await worker.stop('SIGKILL');
       worker = startWorker();
     }
-    await until(() => queue.getCompletedCount());
+    await untilKept();
     expect(received.map(({ id }) => id)).toEqual(['a', 'a', 'a']);
   });
 });

@@ -67,3 +67,17 @@ test('a webhook arrives although its receiver was down and the worker was killed
   expect(await hooksAt('/late', 1, down)).toMatchObject([{ type: 'job.finished', data: { id: job.id } }]);
   expect(down.requests[0].headers['webhook-id']).toBe(refused.headers['webhook-id']);
 });
+
+test('a webhook arrives although its receiver was down and Redis came back empty', async () => {
+  const down = await startEndpoint();
+  onTestFinished(down.close);
+  down.reset(() => 503);
+  pool.standIn.reset(takesTurns(1));
+  // PostgreSQL could not store this address as it is written.
+  const job = await run({ webhook_url: `${down.url}/af\0ter` });
+  const refused = await until(() => down.requests[0]);
+  await pool.redis.restartEmpty();
+  down.reset();
+  expect(await hooksAt('/af%00ter', 1, down)).toMatchObject([{ type: 'job.finished', data: { id: job.id } }]);
+  expect(down.requests[0].headers['webhook-id']).toBe(refused.headers['webhook-id']);
+});

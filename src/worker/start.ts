@@ -77,7 +77,7 @@ export async function startWorker({
   const stopping = new AbortController();
   // Every chore listens to it.
   setMaxListeners(0, stopping.signal);
-  const webhooks = startWebhooks({ config, connection, prefix: QUEUE_PREFIX, log });
+  const webhooks = startWebhooks({ config, outbox: backend.archive.outbox, connection, prefix: QUEUE_PREFIX, log });
   backend.health.worker = workerId;
   // On a full disk this write ends Redis each time that it is sent, and the start must go on to say so.
   await Promise.race([

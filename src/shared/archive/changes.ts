@@ -6,6 +6,7 @@ import { callRows } from './calls.js';
 import { customerRow } from './customers.js';
 import { columnsOf } from './jobs.js';
 import type { LogPiece } from './logs.js';
+import type { StoredHook } from './outbox.js';
 import { type Database, escaped, inStatements, SPEND_GROUPS, SPEND_SUMS, type Tables } from './tables.js';
 
 /** A portion of the feed, with each record as it was last. Work that has only its record is in the archive already. */
@@ -16,7 +17,7 @@ export interface Changes {
   jobs: { record: JobRecord; content?: { spec: string; output: string } }[];
   logs: LogPiece[];
   spend: SpendLine[];
-  hooks: { id: string }[];
+  hooks: StoredHook[];
 }
 
 /** Changes that are ready to be written. */
@@ -56,7 +57,13 @@ export async function writeChanges(tx: Database, changes: Partial<Changes>): Pro
 function statementsFor(db: Database, changes: Partial<Changes>): Statements {
   const { accounts = [], customers = [], batches = [], jobs = [], logs = [], spend = [], hooks = [] } = changes;
   const accountRows = accounts.map((account) => ({ id: account.id, record: JSON.stringify(account) }));
-  const hookRows = hooks.map((hook) => ({ id: hook.id, hook: stringifyJson(hook) }));
+  const hookRows = hooks.map(({ id, url, ...event }) => ({
+    id,
+    // As it was given, it may hold a character that PostgreSQL refuses.
+    url: new URL(url).href,
+    body: stringifyJson(event),
+    queue_at: 0,
+  }));
   return [
     ...upsert(db, 'accounts', accountRows, ['id'], replaced(['record'])),
     ...upsert(db, 'customers', customers.map(customerRow), ['id'], replaced(['record'])),
@@ -66,7 +73,7 @@ function statementsFor(db: Database, changes: Partial<Changes>): Statements {
     ...inStatements(callRows(spend)).map((some) => db.insertInto('calls').values(some)),
     ...deleteRemoved(db, jobs),
     ...writeSpend(db, spend),
-    ...upsert(db, 'webhooks', hookRows, ['id'], replaced(['hook'])),
+    ...upsert(db, 'webhooks', hookRows, ['id'], replaced(['body'])),
   ].map((statement) => statement.compile());
 }
 

@@ -83,7 +83,8 @@ const MIGRATIONS = new Map<number, Migration>([
         calls integer not null, tokens bigint not null, began_at bigint not null, check_at bigint not null,
         file_id text, provider_id text, failures integer not null, trouble text)`,
 
-      `create table webhooks (id ${id} primary key, hook text not null)`,
+      `create table webhooks (id ${id} primary key, url text not null, body text not null, queue_at bigint not null)`,
+      'create index webhooks_to_queue on webhooks (queue_at, id)',
 
       `create table objects (
         kind text not null, id ${id} not null, owner text, expires_at bigint not null, data text not null,

@@ -38,6 +38,7 @@ export class Recovery {
         .executeTakeFirstOrThrow();
       if (!(await isRedisEmpty())) return undefined;
       await pauseJobsUnderWay(tx);
+      await tx.updateTable('webhooks').set({ queue_at: 0 }).execute();
       const held = await recoverHolds(tx);
       const accounts = await standingAccounts(tx, held);
       const batches = await openBatches(tx, held);

@@ -110,8 +110,8 @@ export interface Tables {
     failures: number;
     trouble: Json | null;
   };
-  /** Events that no worker has queued for delivery yet. */
-  webhooks: { id: string; hook: Json };
+  /** Events that have not been delivered yet. */
+  webhooks: { id: string; url: string; body: Json; queue_at: number };
   /** Small things that expire. */
   objects: { kind: string; id: string; owner: string | null; expires_at: number; data: Json };
   file_parts: { file_id: string; number: number; expires_at: number; bytes: Uint8Array };

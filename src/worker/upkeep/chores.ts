@@ -10,7 +10,6 @@ import { Experience } from '../rounds/experience.js';
 import { returnCalls } from '../rounds/return-calls.js';
 import { RoundKeeper } from '../rounds/round-keeper.js';
 import type { Webhooks } from '../webhooks/webhooks.js';
-import { emptyOutbox } from './outbox.js';
 import { cancelIdle, enforceRetention, finishCancelling, purgeRemoved } from './sweep.js';
 
 /** How long a worker that has died keeps others from its chores. */
@@ -35,7 +34,7 @@ export function startChores(
   { config, webhooks, models, dispatcher, log, workerId }: Parts,
   signal: AbortSignal,
 ): () => Promise<void> {
-  const { store, archive, archiver } = backend;
+  const { store, archiver } = backend;
   let hasLease = false;
   const every = (restMs: number, name: string, chore: () => Promise<void>): void =>
     void repeat(name, restMs, async () => (hasLease ? chore() : undefined), signal, log);
@@ -46,7 +45,7 @@ export function startChores(
   }
   void repeat('take the lease on the chores', LEASE_MS / 6, renewLease, signal, log);
   every(250, 'archive changes', () => archiver.catchUp());
-  every(500, 'queue webhooks', () => emptyOutbox(archive, webhooks));
+  every(500, 'queue webhooks', () => webhooks.queueDue());
   every(500, 'end cancelled rows', () => finishCancelling(backend));
   every(1000, 'delete removed batches', () => purgeRemoved(backend));
   every(5000, 'remove old work', () => enforceRetention(backend, config.retention_days));

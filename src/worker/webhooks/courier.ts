@@ -1,14 +1,13 @@
-import { DelayedError, type Job, UnrecoverableError } from 'bullmq';
+import { DelayedError, type Job } from 'bullmq';
 import { LRUCache } from 'lru-cache';
-import { stringifyJson } from '../../shared/domain/json.js';
+import type { Outbox } from '../../shared/archive/outbox.js';
 import type { Log } from '../../shared/log.js';
 import type { Pauses } from '../../shared/store/webhook-pauses.js';
 import { type Delivery, GONE, type WebhookSender } from './sender.js';
 
-/** The body is text, as BullMQ's JSON would round long numbers. An older entry has the body's fields in its place. */
+/** The body stays in the outbox, under the entry's id. So a receiver that is down takes little of Redis's memory. */
 export interface Entry {
   url: string;
-  body?: string;
 }
 
 const HOUR_MS = 3_600_000;
@@ -38,19 +37,20 @@ export class Courier {
 
   constructor(
     private readonly sender: WebhookSender,
+    private readonly outbox: Outbox,
     private readonly pauses: Pauses,
     private readonly log: Log,
   ) {}
 
   async deliver(job: Job<Entry>, token: string | undefined): Promise<void> {
-    const { url: address, body, ...fields } = job.data;
-    const url = new URL(address);
+    const id = job.id as string;
+    const url = new URL(job.data.url);
     const lastChanceMs = job.timestamp + RETRY_FOR_MS;
 
     const [urlMs = 0, pathMs = 0, originMs = 0] = await this.pauses.ends([url.href, anyQuery(url), url.origin]);
     const untilMs = Math.max(urlMs, pathMs);
     if (untilMs > Date.now()) {
-      if (untilMs > lastChanceMs) this.giveUp(job, url, 'The receiver has asked for a pause that outlasts it.');
+      if (untilMs > lastChanceMs) return this.giveUp(id, url, 'The receiver has asked for a pause that outlasts it.');
       return this.putOff(job, token, urlMs > pathMs ? url.href : anyQuery(url), untilMs);
     }
     // An overloaded origin is slowed and never stopped, since its other paths may be other people's.
@@ -59,13 +59,18 @@ export class Courier {
     }
 
     this.countInFlight(url.origin, 1);
-    const delivery = await this.sender.send(job.id as string, url, body ?? stringifyJson(fields));
-    this.countInFlight(url.origin, -1);
-    if (delivery.kind === 'delivered') return;
+    const delivery = await this.attempt(id, url).finally(() => this.countInFlight(url.origin, -1));
+    if (delivery.kind === 'delivered') return this.outbox.remove(id);
 
     await this.heed(delivery, url, job.attemptsMade + 1);
     if (delivery.kind === 'failed' && Date.now() < lastChanceMs) throw new Error(delivery.reason);
-    this.giveUp(job, url, delivery.reason);
+    return this.giveUp(id, url, delivery.reason);
+  }
+
+  private async attempt(id: string, url: URL): Promise<Delivery> {
+    const body = await this.outbox.body(id);
+    // It has been dealt with under an earlier entry.
+    return body === undefined ? { kind: 'delivered' } : this.sender.send(id, url, body);
   }
 
   private async heed(failure: Exclude<Delivery, { kind: 'delivered' }>, url: URL, attempts: number): Promise<void> {
@@ -91,10 +96,10 @@ export class Courier {
     else this.inFlight.delete(origin);
   }
 
-  private giveUp(job: Job<Entry>, url: URL, reason: string): never {
+  private async giveUp(id: string, url: URL, reason: string): Promise<void> {
+    await this.outbox.remove(id);
     // The path and query are left out, as they often hold a token.
-    this.log.warn({ webhook_id: job.id, receiver: url.origin }, `Gave up on a webhook. ${reason}`);
-    throw new UnrecoverableError(reason);
+    this.log.warn({ webhook_id: id, receiver: url.origin }, `Gave up on a webhook. ${reason}`);
   }
 }
 

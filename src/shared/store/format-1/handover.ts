@@ -1,5 +1,4 @@
 import type { Redis } from 'ioredis';
-import { QUEUE_PREFIX } from '../connect.js';
 import { FORMAT_VERSION } from '../feed.js';
 import { keys, PREFIX } from '../keys.js';
 
@@ -30,13 +29,9 @@ redis.call('SET', KEYS[1], cmsgpack.pack({ kind = 'upgrade', archive = ARGV[1], 
 for i = 2, #ARGV do redis.call('UNLINK', ARGV[i]) end
 return 1`;
 
-/** Queued webhooks are delivered from where they are, and the models' totals are read when Redis is seeded. */
+/** The models' totals are read when Redis is seeded. */
 function isKept(key: string): boolean {
-  return (
-    ([...KEYS, keys.models].includes(key) && key !== MOVED_INDEX) ||
-    key.startsWith(keys.record('model:')) ||
-    key.startsWith(`${QUEUE_PREFIX}:webhooks:`)
-  );
+  return ([...KEYS, keys.models].includes(key) && key !== MOVED_INDEX) || key.startsWith(keys.record('model:'));
 }
 
 /** Takes a Redis from format 1 to an empty one of today's format. Every step works on a Redis that is full. */

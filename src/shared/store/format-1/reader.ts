@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis';
+import { QUEUE_PREFIX } from '../connect.js';
 import { channels, keys, PREFIX } from '../keys.js';
 import { repliesOf, unpackRecord } from '../reader.js';
 import { MOVED_INDEX } from './handover.js';
@@ -96,6 +97,21 @@ export class OldReader {
   async eventsAfter(after: string | undefined, count: number): Promise<OldEvent[]> {
     const events = await this.redis.xrange(`${PREFIX}outbox`, after ? `(${after}` : '-', '+', 'COUNT', count);
     return events.map(([id, [, work = '', , type = '', , at]]) => ({ id, work, type, at: Number(at) }));
+  }
+
+  /** The entries of BullMQ's that had attempts left, each with its JSON. In no order, and one may come twice. */
+  async *queuedWebhooks(): AsyncGenerator<{ id: string; data: string }[]> {
+    const start = `${QUEUE_PREFIX}:webhooks:msg_`;
+    for await (const names of this.scan(start)) {
+      // A name with a colon is an entry's lock.
+      const found = names
+        .filter((name) => !name.includes(':'))
+        .map(async (name) => {
+          const [data, finishedOn] = await this.redis.hmget(start + name, 'data', 'finishedOn');
+          return data && !finishedOn ? [{ id: `msg_${name}`, data }] : [];
+        });
+      yield (await Promise.all(found)).flat();
+    }
   }
 
   /** A worker listens for aborts for as long as it runs. Channels span a server's databases, so it must be listed too. */

@@ -24,6 +24,7 @@ export const STAGES: ((move: Move) => AsyncGenerator<Portion>)[] = [
   moveFiles,
   moveOpenAiNotes,
   moveEvents,
+  moveQueuedWebhooks,
 ];
 
 async function* moveWork(move: Move): AsyncGenerator<Portion> {
@@ -96,6 +97,12 @@ async function* moveEvents(move: Move): AsyncGenerator<Portion> {
     progress.after = events.at(-1)?.id;
     yield { hooks };
   }
+}
+
+/** Writing one twice does no harm. */
+async function* moveQueuedWebhooks({ old }: Move): AsyncGenerator<Portion> {
+  for await (const entries of old.queuedWebhooks())
+    yield { hooks: entries.map(({ id, data }) => ({ id, ...parseJson<Omit<StoredHook, 'id'>>(data) })) };
 }
 
 async function describeMoved(move: Move, id: string): Promise<Job | Batch | undefined> {
