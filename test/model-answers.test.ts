@@ -62,17 +62,23 @@ describe('the text of a reply', () => {
     '{"name":"lookup","purpose":"finds towns"}',
     '<reasoning>It rains there.</reasoning>Bergen',
     'Qwen writes <think>this</think> first.',
+    'Qwen writes:\n<think>\nthis\n</think>\n\nand then answers.',
+    'It ends with </think>\n\nOr with:\n```\n</think>\n```',
     '0',
   ])('is an answer as it stands: %j', (text) => {
     expect(judgeAnswer({ tools }, text)).toEqual({ output: text });
   });
 
-  test.each(['', ' \n', '<think>Hm.</think>\n', '<think>And so on', '<think>In <reasoning>a</reasoning> tag.</think>'])(
-    'is empty: %j',
-    (text) => {
-      expect(judgeAnswer({ tools }, text)).toMatchObject({ problem: 'is empty.' });
-    },
-  );
+  test.each([
+    '',
+    ' \n',
+    '<think>Hm.</think>\n',
+    'Hm.\n</think>\n\n',
+    '<think>And so on',
+    '<think>In <reasoning>a</reasoning> tag.</think>',
+  ])('is empty: %j', (text) => {
+    expect(judgeAnswer({ tools }, text)).toMatchObject({ problem: 'is empty.' });
+  });
 
   test.each([
     ['<think>Not {"n":6}.</think>\n{"n":7}', { n: 7 }],
@@ -101,6 +107,7 @@ describe.each(['chat:m', 'resp:m'])('on %s', (model) => {
 
   test.each([
     '<think>\nEasy.\n</think>\n\n',
+    'The prompt opened this.\n\nEasy.\n</think>\n\n',
     '[THINK]Easy.[/THINK]',
     ' ◁think▷Easy.◁/think▷ ',
     '<think>a</think><think>b</think>',

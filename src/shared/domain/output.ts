@@ -3,10 +3,14 @@ import { type AssistantMessage, textOf } from './messages.js';
 /** As chat templates mark it. Other tags, such as <reasoning>, may be a format that the prompt asked for. */
 const OPENING_REASONING =
   /^(?:\s*(?:<think>.*?<\/think>|\[THINK\].*?\[\/THINK\]|◁think▷.*?◁\/think▷)){1,8}(?:\s*\n| *)/s;
+/** Some templates open the reasoning in the prompt. Only this exact layout is taken for its end, as a tag may be quoted. */
+const LONE_END = '\n</think>\n\n';
 
 /** A server without a parser for its model's reasoning leaves that in the text. */
 export function withoutOpeningReasoning(text: string): string {
-  return text.replace(OPENING_REASONING, '');
+  const end = text.indexOf(LONE_END);
+  const wasOpenedInPrompt = end >= 0 && text.lastIndexOf('<think>', end) < 0;
+  return wasOpenedInPrompt ? text.slice(end + LONE_END.length) : text.replace(OPENING_REASONING, '');
 }
 
 /** What a job with no checked answer shows of its last reply. */

@@ -14,8 +14,8 @@ const EMPTY: Verdict = {
 
 /** Whether the text of a reply that called no tool is the job's answer. */
 export function judgeAnswer({ checkAnswer, tools }: Pick<Run, 'checkAnswer' | 'tools'>, text: string): Verdict {
-  const said = opensWithReasoning(text) ? afterReasoning(text) : text;
   const output = withoutOpeningReasoning(text);
+  const said = opensWithReasoning(text) ? afterReasoning(text) : output;
   if (said.trim() === '' || output.trim() === '') return EMPTY;
   const verdict = checkAnswer ? underSchema(said, checkAnswer) : { output };
   // What fits the schema was asked for, whatever it looks like.
