@@ -6,6 +6,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { checkRedis } from '../src/cli/redis/check-redis.js';
 import { freePort, tempFolder } from './support/processes.js';
 import { startRedis } from './support/redis.js';
 import { spawnStipend, startRole } from './support/stipend.js';
@@ -165,6 +166,19 @@ describe('against REDIS_URL', () => {
     expect(await refusalOf('api', { env: { DATABASE_URL, REDIS_URL: `${REDIS_URL}/99` } })).toContain(
       'DB index is out of range',
     );
+  });
+
+  test.each([
+    ['everysec', '+config', true],
+    ['always', '+config', false],
+    ['everysec', '-config', false],
+  ])('a Redis with appendfsync %s and the ACL %s is warned of: %s', async (appendfsync, rule, isWarned) => {
+    const own = await startRedis({ appendfsync });
+    onTestFinished(own.stop);
+    await own.client.acl('SETUSER', 'default', rule);
+    const warnings = [];
+    await checkRedis(own.url, { warn: (message) => warnings.push(message) });
+    expect(warnings).toEqual(isWarned ? [expect.stringContaining('set its appendfsync to always')] : []);
   });
 
   test('a Redis that may evict keys is refused', async () => {

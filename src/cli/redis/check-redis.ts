@@ -7,7 +7,7 @@ const PATIENCE_MS = 5000;
 
 /** Refuses a Redis that could lose the ledger. It asks with INFO, since managed servers block CONFIG. */
 export async function checkRedis(address: string, log: Log): Promise<void> {
-  const info = await readInfo(address);
+  const { info, fsync } = await readSettings(address);
   const field = (name: string): string | undefined => info.match(new RegExp(`^${name}:(.*)$`, 'm'))?.[1];
 
   // Valkey reports the Redis version that it is compatible with.
@@ -32,10 +32,14 @@ export async function checkRedis(address: string, log: Log): Promise<void> {
     log.warn(
       'Redis has no AOF, so a restart of it would lose the jobs under way and their last spend; set its appendonly to yes.',
     );
+  } else if (fsync && fsync !== 'always') {
+    log.warn(
+      `Redis has appendfsync ${fsync}, so a power cut could lose its last jobs and spend; set its appendfsync to always.`,
+    );
   }
 }
 
-async function readInfo(address: string): Promise<string> {
+async function readSettings(address: string): Promise<{ info: string; fsync?: string }> {
   const client = new Redis(address, {
     lazyConnect: true,
     retryStrategy: null,
@@ -45,7 +49,10 @@ async function readInfo(address: string): Promise<string> {
   // The cause comes as an event; `connect` itself says only that the connection closed.
   const failed = new Promise<never>((_, reject) => client.on('error', reject));
   try {
-    return await Promise.race([failed, client.connect().then(() => client.info())]);
+    const info = await Promise.race([failed, client.connect().then(() => client.info())]);
+    // INFO does not tell this one, so it stays unknown where CONFIG is blocked.
+    const [, fsync] = (await client.config('GET', 'appendfsync').catch(() => [])) as string[];
+    return { info, fsync };
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
     const where = client.options.path ?? `${client.options.host}:${client.options.port}`;
