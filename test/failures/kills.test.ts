@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { describe, expect, test } from 'vitest';
-import { checkAnswers, startScene, stoppingAt, whenOutOfRedis } from '../support/crashes/scene.js';
+import { checkAnswers, resultsOf, startScene, stoppingAt, whenOutOfRedis } from '../support/crashes/scene.js';
 import { archivedIds, DATABASES, query } from '../support/database.js';
 import { rows, startEndpoint, workOn } from '../support/jobs.js';
 import { takesTurns } from '../support/pool.js';
@@ -73,6 +73,19 @@ describe.concurrent('kill -9', { timeout: 120_000 }, () => {
       );
     },
   );
+
+  test.for(DATABASES)('in the middle of an erasure leaves nothing of the row in %s', async (database, context) => {
+    const scene = await startScene(context, { database, standIn: { reply: takesTurns(1) } });
+    const batch = await scene.runBatch(0, { jobs: [{ prompt: 'Secret.', custom_id: 'a' }] });
+    const [row] = await resultsOf(scene, batch);
+    const victim = await scene.add('api', stoppingAt(['redis .*remove', 'redis']));
+    await expect(victim.delete(`/v1/jobs/${row.id}`)).rejects.toThrow();
+    await scene.when(row, ({ erased }) => erased);
+    await whenOutOfRedis(scene, row);
+    expect(await query(scene.databaseUrl, 'select data from batch_rows')).toEqual([
+      { data: '{"fields":{"custom_id":"a"}}' },
+    ]);
+  });
 
   test.for(DATABASES)('or a freeze in an upload to %s leaves a whole batch or nothing', async (database, context) => {
     const scene = await startScene(context, { database, standIn: { reply: takesTurns(1) } });

@@ -1,12 +1,14 @@
 import { type Compilable, type CompiledQuery, sql } from 'kysely';
 import { monthAround } from '../domain/days.js';
-import { stringifyJson } from '../domain/json.js';
+import type { JobSpec } from '../domain/job-request.js';
+import { parseJson, stringifyJson } from '../domain/json.js';
 import type { BatchRecord, CustomerRecord, JobRecord, SpendLine, StandingRecord } from '../store/records.js';
 import { callRows } from './calls.js';
 import { customerRow } from './customers.js';
 import { columnsOf } from './jobs.js';
 import type { LogPiece } from './logs.js';
 import type { StoredHook } from './outbox.js';
+import { blankRow } from './rows.js';
 import { type Database, escaped, inStatements, SPEND_GROUPS, SPEND_SUMS, type Tables } from './tables.js';
 
 /** A portion of the feed, with each record as it was last. Work that has only its record is in the archive already. */
@@ -72,6 +74,7 @@ function statementsFor(db: Database, changes: Partial<Changes>): Statements {
     ...upsert(db, 'logs', logs, ['job_id', 'start'], replaced(['stop', 'entries'])),
     ...inStatements(callRows(spend)).map((some) => db.insertInto('calls').values(some)),
     ...deleteRemoved(db, jobs),
+    ...blankErasedRows(db, jobs),
     ...writeSpend(db, spend),
     ...upsert(db, 'webhooks', hookRows, ['id'], replaced(['body'])),
   ].map((statement) => statement.compile());
@@ -114,6 +117,14 @@ function deleteRemoved(db: Database, jobs: Changes['jobs']): Compilable[] {
     db.deleteFrom('jobs').where('root_id', 'in', ids),
     db.deleteFrom('jobs').where('id', 'in', ids).where('number', 'is', null),
   ]);
+}
+
+/** The uploaded row goes in the same transaction as the transcript, so that no crash leaves one without the other. */
+function blankErasedRows(db: Database, jobs: Changes['jobs']): Compilable[] {
+  return jobs.flatMap(({ record: { erased, batch, row }, content }) => {
+    if (!erased || !batch || !row || !content) return [];
+    return blankRow(db, batch, row, parseJson<Partial<JobSpec>>(content.spec).custom_id ?? null);
+  });
 }
 
 function writeSpend(db: Database, lines: SpendLine[]): Compilable[] {

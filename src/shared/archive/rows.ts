@@ -1,4 +1,5 @@
-import { sql } from 'kysely';
+import { type Compilable, sql } from 'kysely';
+import { stringifyJson } from '../domain/json.js';
 import type { BatchRecord } from '../store/records.js';
 import type { Database } from './tables.js';
 
@@ -16,6 +17,12 @@ const BYTES_OF_ITS_JOB = sql<number | null>`(
   select jobs.bytes from jobs where jobs.id = 'job_' || substr(batch_rows.batch_id, length('batch_') + 1) || '_'
     || substr('00000', length(cast(batch_rows.number as text))) || batch_rows.number)`;
 
+/** What erasing a row leaves of it. */
+export function blankRow(db: Database, batchId: string, number: number, custom_id: string | null): Compilable {
+  const data = stringifyJson({ fields: { custom_id } });
+  return db.updateTable('batch_rows').set({ data }).where('batch_id', '=', batchId).where('number', '=', number);
+}
+
 /** The rows of batches as they were uploaded. Each is JSON that only becomes a job when its turn comes. */
 export class ArchivedRows {
   constructor(private readonly db: Database) {}
@@ -27,13 +34,8 @@ export class ArchivedRows {
     return near.select(['number', 'data']).where('number', 'in', numbers).execute();
   }
 
-  async replace(batchId: string, number: number, data: string): Promise<void> {
-    await this.db
-      .updateTable('batch_rows')
-      .set({ data })
-      .where('batch_id', '=', batchId)
-      .where('number', '=', number)
-      .execute();
+  async blank(batchId: string, number: number, customId: string | null): Promise<void> {
+    await this.db.executeQuery(blankRow(this.db, batchId, number, customId).compile());
   }
 
   /** The rows in a range that are no jobs yet. Past `last_row` Redis knows of none, and its word counts. */

@@ -1,10 +1,10 @@
 import type { JobSpec } from '../domain/job-request.js';
-import { stringifyJson } from '../domain/json.js';
 import { Refusal } from '../domain/refusal.js';
 import type { BatchRecord, JobRecord } from '../store/records.js';
 import type { Reading } from '../store/steering.js';
 import { readArrivals, whileCurrent, withWork } from './arrivals.js';
 import type { Backend } from './backend.js';
+import { readStoredJobs } from './read/read-jobs.js';
 import { readNextRows } from './refill.js';
 import { portions } from './rows.js';
 import { packSpec, readSharedSpec, readSpecs } from './specs.js';
@@ -78,8 +78,9 @@ export async function eraseRow(backend: Backend, row: JobRecord): Promise<boolea
     input: null,
   };
   if (!(await removeWork(backend, [id], packSpec(blank, shared)))) return false;
-  // Only now, since a retry may have reopened the row first.
-  await backend.archive.rows.replace(batch, row.row ?? 0, stringifyJson({ fields: { custom_id } }));
+  // A row that was cancelled before it became a job has no record, so the archiver does not hear of it.
+  if ((await readStoredJobs(backend, [id])).length === 0)
+    await backend.archive.rows.blank(batch, row.row ?? 0, custom_id);
   return true;
 }
 
