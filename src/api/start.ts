@@ -10,6 +10,7 @@ import type { Log } from '../shared/log.js';
 import { Dispatcher } from '../shared/queue/dispatcher.js';
 import { warnUnlessKnown } from '../shared/repeat.js';
 import type { Connect } from '../shared/store/connect.js';
+import { OpenRequests } from '../shared/store/open-requests.js';
 import { storedCustomerBudget } from '../shared/store/record-views.js';
 import { Store } from '../shared/store/store.js';
 import { Watcher } from '../shared/store/watcher.js';
@@ -40,9 +41,20 @@ export async function startApi({
   await once(connection, 'ready');
   const backend = createBackend(config, new Store(connection), archive, log);
   const dispatcher = new Dispatcher(backend, connection, warn);
-  const watcher = new Watcher(connect({ maxRetriesPerRequest: null }));
+  const subscriber = connect({ maxRetriesPerRequest: null });
+  const watcher = new Watcher(subscriber);
+  const openRequests = new OpenRequests(connection, subscriber);
   const dispatchSoon = (): void => void dispatcher.dispatch().catch(warn);
-  const app = createApp({ ...backend, config, log, watcher, queue: dispatcher.queue, workerRegistry, dispatchSoon });
+  const app = createApp({
+    ...backend,
+    config,
+    log,
+    watcher,
+    openRequests,
+    queue: dispatcher.queue,
+    workerRegistry,
+    dispatchSoon,
+  });
 
   // Node's five minutes for a request are too few for 2 GB on a slow line.
   const server = createServer({ requestTimeout: 3_600_000, keepAliveTimeout: 65_000 }, app);

@@ -15,6 +15,7 @@ import { findJob, isAtRest } from '../routes/find.js';
 import { refuseWaiting } from '../submit/never-wait.js';
 import { singleJobSchema, submitJob } from '../submit/submit-job.js';
 import { type Answer, findAnswer, hasAnswer } from './answer.js';
+import { takeOverOrSubmit } from './repeated-request.js';
 
 /** The codes, mostly providers' own, that lay a failure on the request. */
 const REQUEST_FAULT = /^(invalid_(request_error|value|tools)|unsupported_\w+|http_(400|413|422))$/;
@@ -42,7 +43,10 @@ export async function submitRequest(call: Call<unknown, JsonObject>, jobFields: 
   }
   // From here on the job may exist, and a retry would be paid for again.
   response.set('x-should-retry', 'false');
-  const id = await submitJob(services, { fields, standsFor: body, never_wait: true }, submitterOf(call));
+  const submitter = submitterOf(call);
+  const submit = (id?: string): Promise<string> =>
+    submitJob(services, { id, fields, standsFor: body, never_wait: true }, submitter);
+  const id = await (submitter.idempotency ? submit() : takeOverOrSubmit(call, submit));
   response.set('x-request-id', id);
   return { ...call, id };
 }

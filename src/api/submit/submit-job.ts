@@ -10,6 +10,7 @@ import { acceptOnce, fingerprintOf, type Intake, requireRoomInRedis, type Submit
 export const singleJobSchema = jobFieldsSchema.safeExtend({ customer: customerIdSchema.optional() });
 
 interface JobRequest extends Pick<JobSpec, 'never_wait'> {
+  id?: string;
   fields: z.infer<typeof singleJobSchema>;
   /** What tells a repeated request from another, where that is not its fields. */
   standsFor?: unknown;
@@ -21,7 +22,7 @@ export async function submitJob(intake: Intake, request: JobRequest, submitter: 
   const { customer, ...fields } = request.fields;
   const { owner, idempotency, traceparent } = submitter;
   const fingerprint = fingerprintOf(submitter, request.standsFor ?? request.fields)?.digest('base64url');
-  const job = { id: newId('job'), customer, owner, idempotency, fingerprint };
+  const job = { id: request.id ?? newId('job'), customer, owner, idempotency, fingerprint };
   const id = await acceptOnce(intake, job, async (since) => {
     const resolved = resolver.resolve(fields);
     resolver.requireBoundable(resolved.spec, [resolved.budget, ...(await readStandingBudgets(intake, job))]);

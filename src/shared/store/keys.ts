@@ -13,6 +13,8 @@ export const keys = {
   backlog: (batchId: string): string => `${PREFIX}${batchId}:backlog`,
   /** A batch's open rows that are in Redis. */
   openRows: (batchId: string): string => `${PREFIX}${batchId}:open`,
+  /** The open requests with this fingerprint, each as its API and its job. */
+  requests: (fingerprint: string): string => `${PREFIX}requests:${fingerprint}`,
   changes: `${PREFIX}changes`,
   spans: `${PREFIX}spans`,
   due: `${PREFIX}due`,
@@ -30,4 +32,6 @@ export const channels = {
   text: (jobId: string): string => `${PREFIX}${jobId}:text`,
   /** The token of a run, or the id of a batch, whose calls should be aborted. */
   abort: `${PREFIX}abort`,
+  /** Nothing is sent here. An API listens for as long as it lives. */
+  api: (id: string): string => `${PREFIX}api:${id}`,
 };
