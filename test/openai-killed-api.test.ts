@@ -39,6 +39,25 @@ test('requests that repeat those of a killed API each take over one of its jobs'
   await until(async () => (await pool.redis.client.keys('{stipend}:requests:*')).length === 0);
 });
 
+test('a job stays with a live API whose connection to Redis was just cut', async () => {
+  const answers = gate();
+  pool.standIn.reset(async () => {
+    const text = `Answer ${pool.standIn.callCount}`;
+    await answers.opened;
+    return { text };
+  });
+  const other = await pool.add('api');
+  onTestFinished(async () => void (await other.stop()));
+  const first = ask({}, openAiClient(other, 'main'));
+  await pool.standIn.waitForCalls(1);
+  await pool.redis.client.client('KILL', 'TYPE', 'PUBSUB');
+  const second = ask();
+  await pool.standIn.waitForCalls(2);
+  answers.open();
+  const replies = await Promise.all([first, second]);
+  expect(replies.map(({ choices }) => choices[0].message.content)).toEqual(['Answer 1', 'Answer 2']);
+});
+
 test.each([
   [0, 'Answer 1'],
   [121, 'Answer 2'],
