@@ -64,6 +64,8 @@ describe('the text of a reply', () => {
     'Qwen writes <think>this</think> first.',
     'Qwen writes:\n<think>\nthis\n</think>\n\nand then answers.',
     'It ends with </think>\n\nOr with:\n```\n</think>\n```',
+    'Your log shows:\n```\nso it is 4.\n</think>\n\n4\n```\nTurn on the parser.',
+    'The fixed XML:\n<think id="1">\nplan\n</think>\n\n<act>go</act>',
     '0',
   ])('is an answer as it stands: %j', (text) => {
     expect(judgeAnswer({ tools }, text)).toEqual({ output: text });
@@ -108,6 +110,7 @@ describe.each(['chat:m', 'resp:m'])('on %s', (model) => {
   test.each([
     '<think>\nEasy.\n</think>\n\n',
     'The prompt opened this.\n\nEasy.\n</think>\n\n',
+    'Try:\n```js\n1 + 1\n```\nEasy.\n</think>\n\n',
     '[THINK]Easy.[/THINK]',
     ' ◁think▷Easy.◁/think▷ ',
     '<think>a</think><think>b</think>',

@@ -9,8 +9,14 @@ const LONE_END = '\n</think>\n\n';
 /** A server without a parser for its model's reasoning leaves that in the text. */
 export function withoutOpeningReasoning(text: string): string {
   const end = text.indexOf(LONE_END);
-  const wasOpenedInPrompt = end >= 0 && text.lastIndexOf('<think>', end) < 0;
+  const wasOpenedInPrompt = end >= 0 && !leadsIntoQuotedTag(text.slice(0, end));
   return wasOpenedInPrompt ? text.slice(end + LONE_END.length) : text.replace(OPENING_REASONING, '');
+}
+
+/** A closing tag is the text's own if it has an opening one, or stands in a block of code. */
+function leadsIntoQuotedTag(before: string): boolean {
+  const fences = before.match(/^ *(```|~~~)/gm)?.length ?? 0;
+  return before.includes('<think') || fences % 2 === 1;
 }
 
 /** What a job with no checked answer shows of its last reply. */
