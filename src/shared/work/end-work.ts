@@ -4,7 +4,6 @@ import type { BatchRecord, JobRecord } from '../store/records.js';
 import type { Reading } from '../store/steering.js';
 import { readArrivals, whileCurrent, withWork } from './arrivals.js';
 import type { Backend } from './backend.js';
-import { readStoredJobs } from './read/read-jobs.js';
 import { readNextRows } from './refill.js';
 import { portions } from './rows.js';
 import { packSpec, readSharedSpec, readSpecs } from './specs.js';
@@ -78,9 +77,8 @@ export async function eraseRow(backend: Backend, row: JobRecord): Promise<boolea
     input: null,
   };
   if (!(await removeWork(backend, [id], packSpec(blank, shared)))) return false;
-  // A row that was cancelled before it became a job has no record, so the archiver does not hear of it.
-  if ((await readStoredJobs(backend, [id])).length === 0)
-    await backend.archive.rows.blank(batch, row.row ?? 0, custom_id);
+  // The archiver has done so, unless the row was cancelled before it became a job.
+  await backend.archive.rows.blank(batch, row.row ?? 0, custom_id);
   return true;
 }
 
