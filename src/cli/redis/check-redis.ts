@@ -5,7 +5,7 @@ import type { Log } from '../../shared/log.js';
 export const OLDEST_REDIS = 7;
 const PATIENCE_MS = 5000;
 
-/** Refuses a Redis that could lose the ledger. It asks with INFO, since managed servers block CONFIG. */
+/** Refuses a Redis that could lose the ledger. What it refuses comes from INFO, since managed servers block CONFIG. */
 export async function checkRedis(address: string, log: Log): Promise<void> {
   const { info, fsync } = await readSettings(address);
   const field = (name: string): string | undefined => info.match(new RegExp(`^${name}:(.*)$`, 'm'))?.[1];
