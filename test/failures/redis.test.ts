@@ -23,7 +23,8 @@ import { until } from '../support/until.js';
 async function refusalAtStart(env: Record<string, string>) {
   const started = spawnStipend(['worker'], { env });
   expect(await started.exited).toBe(1);
-  return started.stderr();
+  // The tests' Redis does not sync, which is warned of first.
+  return started.stderr().replace(/^.*set its appendfsync to always.*\n/, '');
 }
 
 const LOSSES = [
