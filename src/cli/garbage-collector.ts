@@ -9,4 +9,7 @@ export function tuneGarbageCollector(): void {
   setFlagsFromString('--no-minor-gc-task');
   // Whatever waits for a call looks long-lived. Made in the old generation, it would keep each reply alive after it.
   setFlagsFromString('--no-allocation-site-pretenuring');
+  // V8 takes a process that waits for its calls for an idle one, shrinks its heap and drops its compiled code. That
+  // cannot be switched off once Node runs, but it can be put off for as long as V8 can count.
+  setFlagsFromString(`--gc-memory-reducer-start-delay-ms=${2 ** 31 - 1}`);
 }

@@ -10,7 +10,6 @@ import { Store } from '../shared/store/store.js';
 import { needsUpgrade, pairStores } from '../shared/work/pairing.js';
 import type { RunningWorker } from '../worker/start.js';
 import { apiBanner, workerBanner } from './banner.js';
-import { tuneGarbageCollector } from './garbage-collector.js';
 import { checkRedis } from './redis/check-redis.js';
 import { redisConnections } from './redis/connections.js';
 import { startPrivateRedis } from './redis/private-redis.js';
@@ -34,7 +33,6 @@ interface Closable {
 
 /** Runs a role until a signal stops it. */
 export async function serve(role: Role): Promise<void> {
-  tuneGarbageCollector();
   const config = loadConfig(process.env, process.cwd());
   if (role !== 'up' && !config.redisUrl) {
     throw new StartupError(

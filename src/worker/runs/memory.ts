@@ -7,6 +7,8 @@ import type { Pacer } from '../upkeep/pacer.js';
 import { MAX_FETCHERS, type Slots } from './slots.js';
 
 const EVERY_MS = 50;
+/** Seldom, since a collection with no job under way also drops compiled code. */
+const IDLE_COLLECTION_EVERY_MS = 300_000;
 /** Shares of the memory that was free at the start. */
 const SHARE = { roomy: 0.3, full: 0.6, handOnSome: 0.7, handOnAll: 0.85 };
 /** The rest is for what Node does not count: SQLite, the allocator's gaps, a private Redis and tools' servers. */
@@ -49,7 +51,12 @@ export function guardMemory({ runner, slots, pacer, log }: Parts, signal: AbortS
     if (kept < 1) runner.keepOldest(Math.max(LEAST_KEPT, Math.floor(running * kept)));
   }
 
-  const timer = setInterval(() => (signal.aborted ? clearInterval(timer) : look()), EVERY_MS).unref();
+  const timers = [
+    setInterval(look, EVERY_MS).unref(),
+    // V8's own idle collections are put off (cli/garbage-collector.ts), so the last jobs' memory would stay taken.
+    setInterval(() => runner.running === 0 && collectGarbage(), IDLE_COLLECTION_EVERY_MS).unref(),
+  ];
+  signal.addEventListener('abort', () => timers.forEach(clearInterval));
 }
 
 /** Of the heap, or of the container or machine, whichever is fuller. Garbage counts until it is collected. */
