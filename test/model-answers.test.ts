@@ -66,6 +66,7 @@ describe('the text of a reply', () => {
     'It ends with </think>\n\nOr with:\n```\n</think>\n```',
     'Your log shows:\n```\nso it is 4.\n</think>\n\n4\n```\nTurn on the parser.',
     'The fixed XML:\n<think id="1">\nplan\n</think>\n\n<act>go</act>',
+    'Your page has:\n````md\n```\nso it is 4.\n</think>\n\n4\n```\n````',
     '0',
   ])('is an answer as it stands: %j', (text) => {
     expect(judgeAnswer({ tools }, text)).toEqual({ output: text });
@@ -111,6 +112,7 @@ describe.each(['chat:m', 'resp:m'])('on %s', (model) => {
     '<think>\nEasy.\n</think>\n\n',
     'The prompt opened this.\n\nEasy.\n</think>\n\n',
     'Try:\n```js\n1 + 1\n```\nEasy.\n</think>\n\n',
+    'No <thinking> tags are wanted.\n</think>\n\n',
     '[THINK]Easy.[/THINK]',
     ' ◁think▷Easy.◁/think▷ ',
     '<think>a</think><think>b</think>',

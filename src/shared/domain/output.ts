@@ -15,8 +15,12 @@ export function withoutOpeningReasoning(text: string): string {
 
 /** A closing tag is the text's own if it has an opening one, or stands in a block of code. */
 function leadsIntoQuotedTag(before: string): boolean {
-  const fences = before.match(/^ *(```|~~~)/gm)?.length ?? 0;
-  return before.includes('<think') || fences % 2 === 1;
+  let openFence = '';
+  for (const [, fence = ''] of before.matchAll(/^ *(`{3,}|~{3,})/gm)) {
+    if (!openFence) openFence = fence;
+    else if (fence.startsWith(openFence)) openFence = '';
+  }
+  return openFence !== '' || /<think[\s>]/.test(before);
 }
 
 /** What a job with no checked answer shows of its last reply. */
