@@ -9,13 +9,19 @@ afterAll(() => pool.stop());
 
 const ask = (more = {}, by = openAiClient(pool, 'main')) => by.chat.completions.create(chatBody('Hi', more));
 
-test('requests that repeat those of a killed API each take over one of its jobs', async () => {
+/** Each call is answered with its number, once the gate that this returns is opened. */
+function holdNumberedAnswers() {
   const answers = gate();
   pool.standIn.reset(async () => {
     const text = `Answer ${pool.standIn.callCount}`;
     await answers.opened;
     return { text };
   });
+  return answers;
+}
+
+test('requests that repeat those of a killed API each take over one of its jobs', async () => {
+  const answers = holdNumberedAnswers();
   const victim = await pool.add('api');
   const doomed = openAiClient(victim, 'main', { maxRetries: 0 });
   const lost = [refusalOf(ask({}, doomed)), refusalOf(ask({}, doomed))];
@@ -40,12 +46,7 @@ test('requests that repeat those of a killed API each take over one of its jobs'
 });
 
 test('a job stays with a live API whose connection to Redis was just cut', async () => {
-  const answers = gate();
-  pool.standIn.reset(async () => {
-    const text = `Answer ${pool.standIn.callCount}`;
-    await answers.opened;
-    return { text };
-  });
+  const answers = holdNumberedAnswers();
   const other = await pool.add('api');
   onTestFinished(async () => void (await other.stop()));
   const first = ask({}, openAiClient(other, 'main'));
